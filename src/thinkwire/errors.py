@@ -1,0 +1,100 @@
+"""Every exception that thinkwire raises on purpose."""
+
+from typing import Any, ClassVar
+
+from thinkwire.events import RunStatus
+
+
+class ChannelBusy(Exception):
+    """The channel has a live turn, or is being deleted."""
+
+
+class TooManyTurns(Exception):
+    """This process is at its `max_turns`, or is shutting down."""
+
+
+class StoreUnavailable(Exception):
+    """The store can't be reached or can't be used. The message says why."""
+
+
+class UnknownQuestion(LookupError):
+    """The channel never had a question with this id."""
+
+
+class QuestionClosed(Exception):
+    """The question was already answered, dismissed, expired or cancelled."""
+
+
+class InvalidAnswer(ValueError):
+    """The answer does not fit the question, which stays open."""
+
+
+class NoAnswer(Exception):
+    """Nobody answered. `outcome` is `expired`, `dismissed` or `cancelled`."""
+
+    def __init__(self, outcome: str) -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return f"The question was not answered ({self.outcome})."
+
+
+class RunHalted(RuntimeError):
+    """Raised into an agent to end its run. The message is safe to show to the user.
+
+    LangGraph's default retry policy does not retry a `RuntimeError`.
+    """
+
+    status: ClassVar[RunStatus]
+    code: str
+
+
+class RunCancelled(RunHalted):
+    """The run was stopped."""
+
+    status = "cancelled"
+
+    def __init__(self, message: str = "The run was stopped.", code: str = "cancelled") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class TruncatedToolCall(RunHalted):
+    """The model's output ended in the middle of a tool call, which was not run."""
+
+    status = "failed"
+    code = "truncated_tool_call"
+
+
+class GuardrailExceeded(RunHalted):
+    """`limit` names the guardrail, `threshold` is its setting and `actual` what passed it."""
+
+    status = "aborted"
+
+    def __init__(self, limit: str, threshold: float, actual: float) -> None:
+        super().__init__(limit, threshold, actual)
+        self.code = self.limit = limit
+        self.threshold = threshold
+        self.actual = actual
+
+    def __str__(self) -> str:
+        return f"The run passed its limit: {self.limit} is {self.threshold}, got {self.actual}."
+
+
+class LoopDetected(GuardrailExceeded):
+    """The calls to `tools` repeated with the same arguments and results."""
+
+    def __init__(self, tools: list[str], threshold: int) -> None:
+        super().__init__("loop_repetitions", threshold, threshold)
+        self.code = "loop_detected"
+        self.tools = tools
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoopDetected, (self.tools, self.threshold)
+
+    def __str__(self) -> str:
+        return (
+            f"The agent repeated {', '.join(self.tools)} {self.threshold} times "
+            "with the same arguments and results."
+        )

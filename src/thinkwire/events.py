@@ -1,0 +1,228 @@
+"""The event vocabulary, and its one-line JSON form."""
+
+import json
+import time
+from typing import Any, Literal
+
+import msgspec
+
+StepStatus = Literal["ok", "error", "cancelled", "paused"]
+RunStatus = Literal["completed", "paused", "cancelled", "aborted", "failed"]
+QuestionKind = Literal["text", "choice", "form", "approval"]
+Outcome = Literal["answered", "dismissed", "expired", "cancelled"]
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    """A JSON object whose absent values are left out."""
+
+
+class Message(Record):
+    id: str
+    text: str
+
+
+class Error(Record):
+    code: str
+    message: str
+
+
+class ToolCall(Record):
+    name: str
+    id: str | None = None
+    args: Any = None
+
+
+class Usage(Record):
+    input_tokens: int
+    output_tokens: int
+    total_tokens: int
+
+    def plus(self, other: "Usage | None") -> "Usage":
+        if other is None:
+            return self
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.total_tokens + other.total_tokens,
+        )
+
+
+class BaseEvent(Record, tag_field="type", kw_only=True):
+    cursor: str | None = None
+    """Set by `Hub.events`, to continue from. On the wire it is the frame's `id`."""
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Delta(BaseEvent, kw_only=True):
+    step_id: str
+    text: str
+
+
+class Token(Delta, tag="token"):
+    pass
+
+
+class Reasoning(Delta, tag="reasoning"):
+    pass
+
+
+class Reset(BaseEvent, tag="reset", kw_only=True):
+    reason: Literal["unknown_cursor", "new_log", "trimmed"]
+
+
+class RunEvent(BaseEvent, kw_only=True):
+    run_id: str
+    ts: int = msgspec.field(default_factory=now_ms)
+
+
+class RunStart(RunEvent, tag="run_start", kw_only=True):
+    name: str | None = None
+    message: Message | None = None
+    resumes: str | None = None
+
+
+class RunEnd(RunEvent, tag="run_end", kw_only=True):
+    status: RunStatus
+    answer: str | None = None
+    usage: Usage | None = None
+    error: Error | None = None
+
+
+class StepStart(RunEvent, kw_only=True):
+    step_id: str
+    parent_id: str | None = None
+    agent: str | None = None
+
+
+class StepEnd(RunEvent, kw_only=True):
+    step_id: str
+    status: StepStatus
+    error: Error | None = None
+
+
+class ChainStart(StepStart, tag="chain_start", kw_only=True):
+    name: str
+    input: Any = None
+
+
+class ChainEnd(StepEnd, tag="chain_end", kw_only=True):
+    output: Any = None
+
+
+class LlmStart(StepStart, tag="llm_start", kw_only=True):
+    model: str
+    messages: Any = None
+
+
+class LlmEnd(StepEnd, tag="llm_end", kw_only=True):
+    tool_calls: list[ToolCall] | None = None
+    usage: Usage | None = None
+
+
+class ToolStart(StepStart, tag="tool_start", kw_only=True):
+    name: str
+    tool_call_id: str | None = None
+    args: Any = None
+    label: str | None = None
+
+
+class ToolEnd(StepEnd, tag="tool_end", kw_only=True):
+    tool_call_id: str | None = None
+    result: Any = None
+
+
+class RetrieverStart(StepStart, tag="retriever_start", kw_only=True):
+    name: str
+    query: str | None = None
+
+
+class RetrieverEnd(StepEnd, tag="retriever_end", kw_only=True):
+    count: int
+    documents: Any = None
+
+
+class Progress(RunEvent, tag="progress", kw_only=True):
+    step_id: str | None = None
+    text: str
+
+
+class Custom(RunEvent, tag="custom", kw_only=True):
+    step_id: str | None = None
+    name: str
+    data: Any = None
+
+
+class ClarificationRequest(RunEvent, tag="clarification_request", kw_only=True):
+    question_id: str
+    step_id: str | None = None
+    kind: QuestionKind
+    text: str
+    choices: list[str] | None = None
+    schema: dict[str, Any] | None = None
+    data: Any = None
+    expires_at: int | None = None
+
+
+class ClarificationResolved(RunEvent, tag="clarification_resolved", kw_only=True):
+    question_id: str
+    outcome: Outcome
+    answer: Any = None
+
+
+class RunWarning(RunEvent, tag="warning", kw_only=True):
+    step_id: str | None = None
+    code: str
+    message: str
+
+
+Event = (
+    RunStart
+    | RunEnd
+    | ChainStart
+    | ChainEnd
+    | LlmStart
+    | LlmEnd
+    | Token
+    | Reasoning
+    | ToolStart
+    | ToolEnd
+    | RetrieverStart
+    | RetrieverEnd
+    | Progress
+    | Custom
+    | ClarificationRequest
+    | ClarificationResolved
+    | RunWarning
+    | Reset
+)
+
+# JSON allows these raw, but clients that split lines as Python does would cut the frame there.
+_LINE_BREAKS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Event).decode
+
+
+def encode(value: object) -> bytes:
+    """One line of strict JSON. Lone surrogates, which UTF-8 can't hold, become U+FFFD."""
+    try:
+        line = _encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
+        line = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    if not line.isascii():
+        for raw, escaped in _LINE_BREAKS:
+            line = line.replace(raw, escaped)
+    return line
+
+
+def decode(line: bytes) -> Event:
+    event: Event = _decode(line)
+    return event

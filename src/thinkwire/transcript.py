@@ -1,0 +1,177 @@
+"""The fold from events to a conversation. `frontend-snippet/src/transcript.ts` is its twin."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from thinkwire import events as ev
+
+
+class Step(ev.Record):
+    """A step's start and end events in one, with its text."""
+
+    id: str
+    kind: str
+    status: ev.StepStatus | Literal["running"]
+    started_at: int
+    ended_at: int | None = None
+    parent_id: str | None = None
+    agent: str | None = None
+    name: str | None = None
+    model: str | None = None
+    label: str | None = None
+    tool_call_id: str | None = None
+    args: Any = None
+    query: str | None = None
+    input: Any = None
+    messages: Any = None
+    text: str | None = None
+    reasoning: str | None = None
+    progress: str | None = None
+    tool_calls: list[ev.ToolCall] | None = None
+    usage: ev.Usage | None = None
+    result: Any = None
+    count: int | None = None
+    documents: Any = None
+    output: Any = None
+    error: ev.Error | None = None
+
+
+class Question(ev.Record):
+    id: str
+    kind: ev.QuestionKind
+    text: str
+    asked_at: int
+    step_id: str | None = None
+    choices: list[str] | None = None
+    schema: dict[str, Any] | None = None
+    data: Any = None
+    expires_at: int | None = None
+    outcome: ev.Outcome | None = None
+    answer: Any = None
+    closed_at: int | None = None
+
+
+class Run(ev.Record):
+    """A run together with the runs that resumed it, whose ids are in `resumed_as`."""
+
+    id: str
+    status: ev.RunStatus | Literal["running"]
+    started_at: int
+    steps: list[Step]
+    questions: list[Question]
+    notes: list[ev.RunWarning | ev.Custom]
+    resumed_as: list[str] | None = None
+    name: str | None = None
+    message: ev.Message | None = None
+    progress: str | None = None
+    ended_at: int | None = None
+    answer: str | None = None
+    usage: ev.Usage | None = None
+    error: ev.Error | None = None
+
+
+class Transcript(ev.Record):
+    cursor: str
+    runs: list[Run]
+
+
+_ENVELOPE = frozenset({"cursor", "run_id", "ts", "step_id", "question_id"})
+
+
+def _payload(event: ev.RunEvent) -> dict[str, Any]:
+    return {key: getattr(event, key) for key in event.__struct_fields__ if key not in _ENVELOPE}
+
+
+class Fold:
+    """Applies events in order. A trimmed log starts anywhere, so no event needs an earlier one."""
+
+    def __init__(self) -> None:
+        self._forget()
+
+    def _forget(self) -> None:
+        self._order: list[Run] = []
+        self._runs: dict[str, Run] = {}
+        self._steps: dict[str, Step] = {}
+        self._questions: dict[str, Question] = {}
+        # Joined when read: appending to a string attribute would copy it for every token.
+        self._deltas: dict[tuple[str, str], list[str]] = {}
+
+    def transcript(self, cursor: str) -> Transcript:
+        for (step_id, field), parts in self._deltas.items():
+            setattr(self._steps[step_id], field, "".join(parts))
+        return Transcript(cursor, self._order)
+
+    def apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.Delta):
+            if event.step_id in self._steps:
+                field = "text" if isinstance(event, ev.Token) else "reasoning"
+                self._deltas.setdefault((event.step_id, field), []).append(event.text)
+        elif isinstance(event, ev.Reset):
+            self._forget()
+        else:
+            self._apply_to(self._run_of(event), event)
+
+    def _run_of(self, event: ev.RunEvent) -> Run:
+        run = self._runs.get(event.run_id)
+        if run is None and isinstance(event, ev.RunStart) and event.resumes in self._runs:
+            run = self._runs[event.resumes]
+            run.resumed_as = [*(run.resumed_as or ()), event.run_id]
+        elif run is None:
+            run = Run(event.run_id, "running", event.ts, [], [], [])
+            self._order.append(run)
+        self._runs[event.run_id] = run
+        return run
+
+    def _apply_to(self, run: Run, event: ev.RunEvent) -> None:
+        match event:
+            case ev.StepStart():
+                self._start_step(run, event)
+            case ev.StepEnd():
+                self._end_step(event)
+            case ev.RunStart():
+                run.status, run.ended_at = "running", None
+                run.name = run.name or event.name
+                run.message = run.message or event.message
+            case ev.RunEnd():
+                run.status, run.ended_at, run.progress = event.status, event.ts, None
+                run.answer, run.error = event.answer, event.error
+                run.usage = event.usage.plus(run.usage) if event.usage else run.usage
+            case ev.Progress():
+                self._steps.get(event.step_id or "", run).progress = event.text
+            case ev.RunWarning() | ev.Custom():
+                run.notes.append(event)
+            case ev.ClarificationRequest() if event.question_id not in self._questions:
+                asked = Question(id=event.question_id, asked_at=event.ts, **_payload(event))
+                asked.step_id = event.step_id
+                self._questions[asked.id] = asked
+                run.questions.append(asked)
+            case ev.ClarificationResolved() if event.question_id in self._questions:
+                asked = self._questions[event.question_id]
+                asked.outcome, asked.answer, asked.closed_at = event.outcome, event.answer, event.ts
+
+    def _start_step(self, run: Run, event: ev.StepStart) -> None:
+        kind = event.type.removesuffix("_start")
+        step = Step(event.step_id, kind, "running", event.ts, **_payload(event))
+        if earlier := self._steps.get(step.id):
+            _assign(earlier, msgspec.structs.asdict(step))
+            self._void_text(step.id)
+        else:
+            self._steps[step.id] = step
+            run.steps.append(step)
+
+    def _end_step(self, event: ev.StepEnd) -> None:
+        if step := self._steps.get(event.step_id):
+            _assign(step, _payload(event) | {"ended_at": event.ts, "progress": None})
+            if event.status == "error":
+                self._void_text(step.id)
+
+    def _void_text(self, step_id: str) -> None:
+        for field in ("text", "reasoning"):
+            self._deltas.pop((step_id, field), None)
+            setattr(self._steps[step_id], field, None)
+
+
+def _assign(step: Step, fields: dict[str, Any]) -> None:
+    for key, value in fields.items():
+        setattr(step, key, value)
