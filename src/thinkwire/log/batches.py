@@ -1,0 +1,81 @@
+"""Cursors, and stretches of a log in the forms that readers want."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from thinkwire import events as ev
+
+_CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,18})")
+_DELTAS = (b'{"type":"token",', b'{"type":"reasoning",')
+_TEXT = b',"text":"'
+
+
+class Position(NamedTuple):
+    """The place after entry `offset` in one life, the `epoch`, of a channel."""
+
+    epoch: str
+    offset: int
+
+    @property
+    def cursor(self) -> str:
+        return f"{self.epoch}-{self.offset}" if self.epoch else "0"
+
+
+START = Position("", 0)
+
+
+def parse_cursor(cursor: str | None) -> Position | None:
+    cursor = (cursor or "").strip()
+    if cursor in ("", START.cursor):
+        return START
+    match = _CURSOR.fullmatch(cursor)
+    return Position(match[1], int(match[2])) if match else None
+
+
+class Batch:
+    """Consecutive entries, ending at `head`. All of a channel's live readers share one."""
+
+    __slots__ = ("_frames", "entries", "epoch", "head", "size")
+
+    def __init__(self, epoch: str, head: int, entries: Sequence[bytes]) -> None:
+        self.epoch = epoch
+        self.head = head
+        self.entries = entries
+        self.size = sum(map(len, entries))
+        self._frames: bytes | None = None
+
+    def frames(self) -> bytes:
+        """The entries as server-sent events."""
+        if self._frames is None:
+            self._frames = b"".join(
+                [
+                    b"id: %b\ndata: %b\n\n" % (cursor.encode(), line)
+                    for cursor, line in self._lines()
+                ]
+            )
+        return self._frames
+
+    def events(self) -> Iterator[ev.Event]:
+        for cursor, line in self._lines():
+            event = ev.decode(line)
+            event.cursor = cursor
+            yield event
+
+    def _lines(self) -> Iterator[tuple[str, bytes]]:
+        """Each entry with its cursor. Deltas of one step that follow each other become one."""
+        epoch, entries = self.epoch, self.entries
+        after = self.head - len(entries)
+        index = 0
+        while index < len(entries):
+            line = entries[index]
+            index += 1
+            if index < len(entries) and line.startswith(_DELTAS):
+                # A delta ends with its text, so it can be spliced without being decoded.
+                prefix = line[: line.index(_TEXT) + len(_TEXT)]
+                parts = [line[:-2]]
+                while index < len(entries) and entries[index].startswith(prefix):
+                    parts.append(entries[index][len(prefix) : -2])
+                    index += 1
+                line = b"".join(parts) + b'"}'
+            yield (f"{epoch}-{after + index}" if epoch else START.cursor), line

@@ -1,0 +1,249 @@
+"""One channel as this process knows it: a replica of its state, and what waits to be written.
+
+Any thread may add to `queue`. Everything else is changed only by whoever is flushing the log.
+"""
+
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+from thinkwire import events as ev
+from thinkwire.log.batches import START, Batch, Position
+from thinkwire.log.leases import Leases
+from thinkwire.log.state import Draft, State, decode_state
+from thinkwire.log.wakeups import Wakeup
+from thinkwire.stores.contract import WATCH_SECONDS, Connection, Page, Read, Record, Write
+
+PAGE_BYTES = 256 * 1024
+"""The most that one reader holds at a time, give or take an entry."""
+
+_EMPTY = ev.encode(State())
+_TAIL_BATCHES = 16
+"""How far a reader may lag before it has to go to the store by itself."""
+
+
+class Owner(Protocol):
+    """A run that lives in this process."""
+
+    id: str
+
+    def on_state(self, state: State) -> None:
+        """Called by the flusher when the state has changed. Must take no lock."""
+
+
+@dataclass(slots=True)
+class Append:
+    """A run's entries. They are dropped if the run is no longer live."""
+
+    run_id: str
+    entries: list[bytes]
+
+
+@dataclass(slots=True)
+class Change:
+    """An edit of the state. It runs again after a conflict, and refuses by raising first."""
+
+    apply: Callable[[Draft], Any]
+    future: Future[Any]
+    request: bool
+    """Someone waits: it sees fresh state, and fails if the store is down instead of queueing."""
+
+
+@dataclass(slots=True)
+class Attempt:
+    """The first `ops` pending operations, as one write."""
+
+    ops: int
+    state: State
+    write: Write | None = None
+    outcomes: list[Callable[[], None]] = field(default_factory=list)
+
+
+class Channel:
+    def __init__(self, key: str, leases: Leases, ttl: float | None) -> None:
+        self.key = key
+        self.queue: deque[Append | Change] = deque()
+        self.owners: set[Owner] = set()
+        self.listeners: set[Wakeup] = set()
+        self.position = START
+        self.state = State()
+        self.tail: dict[int, Batch] = {}
+        """The latest batches, by the offset that they follow."""
+        self.stale = True
+        self.refresh_at = 0.0
+        self.in_doubt: Attempt | None = None
+        """A write that was sent, and whose reply has not come."""
+        self._leases = leases
+        self._ttl = ttl
+        self._pending: list[Append | Change] = []
+        self._version = ""
+        self._document = _EMPTY
+        self._clock_offset = 0.0
+        self._tend_at = float("inf")
+        self._rewound = False
+        self._scanned = False
+
+    def take_queue(self) -> None:
+        while self.queue:
+            op = self.queue.popleft()
+            self._pending.append(op)
+            if type(op) is Change and op.request:
+                self.stale = True
+
+    def is_due(self, now: float) -> bool:
+        """Whether to read again: for a lease, or in case a notification was lost."""
+        return now >= self.refresh_at or now >= self._tend_at
+
+    def next_read(self) -> Read:
+        self.stale = False
+        wanted = PAGE_BYTES if self.listeners and self.refresh_at else 0
+        return Read(self.key, self.position.offset, wanted)
+
+    def absorb(self, page: Page) -> None:
+        """Catch up with the store, given the answer to `next_read`."""
+        self._clock_offset = page.now - time.monotonic()
+        self.refresh_at = time.monotonic() + WATCH_SECONDS / 3
+        epoch, offset = self.position
+        if page.epoch == epoch and page.head < offset:
+            self._rewound = True
+        continues = page.epoch == epoch or not epoch
+        self._advance(Position(page.epoch, page.head), page.entries if continues else ())
+        if page.version != self._version:
+            self._adopt(page.version, page.state or _EMPTY, decode_state(page.state))
+
+    def plan(self, connection: Connection, *, reap: bool) -> Attempt:
+        now = time.monotonic()
+        tend = now >= self._tend_at
+        edits = tend or self._rewound or any(type(op) is Change for op in self._pending)
+        state = decode_state(self._document) if edits else self.state
+        history = partial(self._history, connection)
+        draft = Draft(state, now + self._clock_offset, self.position.offset, history)
+        attempt = Attempt(len(self._pending), state)
+        self._scanned = False
+        if tend:
+            self._leases.tend(draft, {owner.id for owner in self.owners}, reap=reap)
+        if self._rewound:
+            self._announce_rewind(draft)
+        for op in self._pending:
+            if isinstance(op, Change):
+                attempt.outcomes.append(_apply(op, draft))
+            elif (run := state.runs.get(op.run_id)) and not run.ended:
+                draft.entries += op.entries
+        document = ev.encode(state) if edits else self._document
+        changed = self._rewound or document != self._document
+        if changed or draft.entries:
+            attempt.write = Write(
+                channel=self.key,
+                expect=self._version,
+                expect_head=draft.head if self._scanned else None,
+                entries=draft.entries,
+                record=self._record(state, document) if changed else None,
+                mark=draft.mark,
+            )
+        return attempt
+
+    def commit(self, attempt: Attempt, head: int | None) -> None:
+        """Finish an attempt that landed. With no `head`, leave it to a read to catch up."""
+        del self._pending[: attempt.ops]
+        if (write := attempt.write) and head != self.position.offset + len(write.entries):
+            self.stale = True
+        elif write:
+            epoch = write.record.epoch if write.record else self.position.epoch
+            self._advance(Position(epoch, self.position.offset + len(write.entries)), write.entries)
+        if write and write.record:
+            self._rewound = False
+        for settle in attempt.outcomes:
+            settle()
+        if write and write.record:
+            self._adopt(write.record.version, write.record.state, attempt.state)
+
+    def settle_doubt(self, connection: Connection) -> None:
+        """Find out whether the write whose reply was lost has landed."""
+        attempt = self.in_doubt
+        assert attempt and attempt.write
+        write = attempt.write
+        if write.expect:
+            # A new version shuts out the write, should it still be on its way.
+            fence = self._record(self.state, self._document)
+            connection.write([Write(channel=self.key, expect=write.expect, record=fence)])
+        # Entries are unique to their writer. A change that has none is safe to apply twice.
+        landed = write.entries and write.entries[0] in self._history(
+            connection, self.position.offset
+        )
+        self.in_doubt, self.stale = None, True
+        if landed:
+            self.commit(attempt, None)
+
+    def fail_requests(self, error: Exception) -> None:
+        for index, op in enumerate(self._pending):
+            if isinstance(op, Change) and op.request:
+                op.future.set_exception(error)
+                # Attempts count operations, so its place has to stay.
+                self._pending[index] = Append("", [])
+        if not self.in_doubt:
+            self._pending = [op for op in self._pending if isinstance(op, Change) or op.entries]
+
+    def _history(self, connection: Connection, after: int) -> Iterator[bytes]:
+        self._scanned = True
+        while True:
+            [page] = connection.read([Read(self.key, after, PAGE_BYTES)])
+            if not page.entries:
+                return
+            yield from page.entries
+            after = max(after, page.first - 1) + len(page.entries)
+
+    def _announce_rewind(self, draft: Draft) -> None:
+        message = "The store lost its latest writes, so some of this run is missing."
+        for run_id, run in draft.state.runs.items():
+            if not run.ended:
+                draft.emit(ev.RunWarning(run_id=run_id, code="events_lost", message=message))
+
+    def _record(self, state: State, document: bytes) -> Record:
+        # A store that went back in time will reuse offsets; a new epoch voids the old cursors.
+        epoch = "" if self._rewound else self.position.epoch
+        keep = None
+        if self._ttl is not None and not state.pauses:
+            keep = self._ttl + (self._leases.seconds if state.runs else 0)
+        return Record(
+            epoch=epoch or secrets.token_hex(4),
+            version=secrets.token_hex(8),
+            state=document,
+            touched=time.time_ns() // 1000,
+            keep=keep,
+            pinned=bool(state.runs or state.pauses),
+        )
+
+    def _advance(self, position: Position, entries: Sequence[bytes]) -> None:
+        if position == self.position:
+            return
+        after = self.position.offset
+        if self.listeners and entries and after + len(entries) == position.offset:
+            if len(self.tail) >= _TAIL_BATCHES:
+                del self.tail[next(iter(self.tail))]
+            self.tail[after] = Batch(position.epoch, position.offset, entries)
+        else:
+            self.tail.clear()
+        self.position = position
+
+    def _adopt(self, version: str, document: bytes, state: State) -> None:
+        self._version, self._document, self.state = version, document, state
+        owners = list(self.owners)
+        due = self._leases.due(state, {owner.id for owner in owners})
+        self._tend_at = due - self._clock_offset
+        for owner in owners:
+            owner.on_state(state)
+
+
+def _apply(change: Change, draft: Draft) -> Callable[[], None]:
+    """Run a change, and return what tells its caller once the write is sure."""
+    future = change.future
+    try:
+        tell = partial(future.set_result, change.apply(draft))
+    except Exception as refusal:
+        tell = partial(future.set_exception, refusal)
+    return lambda: None if future.done() else tell()

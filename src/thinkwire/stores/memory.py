@@ -1,0 +1,198 @@
+"""A store in this process's memory."""
+
+import heapq
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from thinkwire.stores.contract import Listing, OnChange, Page, Read, Record, Write, folder_of
+
+# What CPython spends besides the payload, so that the cap means real memory.
+_ENTRY_OVERHEAD = 48
+_CHANNEL_OVERHEAD = 1024
+_SWEEP_SECONDS = 1
+
+
+def _size(entries: Sequence[bytes]) -> int:
+    return sum(map(len, entries)) + _ENTRY_OVERHEAD * len(entries)
+
+
+@dataclass(slots=True)
+class _Channel:
+    record: Record
+    expires: float | None = None
+    trimmed: int = 0
+    entries: list[bytes] = field(default_factory=list)
+    marks: set[str] = field(default_factory=set)
+    size: int = 0
+
+    @property
+    def head(self) -> int:
+        return self.trimmed + len(self.entries)
+
+
+class MemoryStore:
+    """Holds up to `max_bytes`, for one process. Everything is lost when the process ends.
+
+    Over the cap it evicts the longest-idle channels. If those in use are too large by
+    themselves, the largest loses its oldest entries.
+    """
+
+    blocking = False
+
+    def __init__(self, max_bytes: int = 256 * 2**20) -> None:
+        self._max_bytes = max_bytes
+        self._size = 0
+        self._lock = threading.RLock()
+        self._channels: dict[str, _Channel] = {}
+        self._evictable: OrderedDict[str, None] = OrderedDict()
+        self._folders: dict[str, set[str]] = {}
+        self._expiring: set[str] = set()
+        self._next_sweep = 0.0
+        self._connections: list[_Connection] = []
+
+    def connect(self, on_change: OnChange) -> "_Connection":
+        connection = _Connection(self, on_change)
+        with self._lock:
+            self._connections.append(connection)
+        return connection
+
+    def _find(self, name: str) -> _Channel | None:
+        channel = self._channels.get(name)
+        if channel and channel.expires is not None and channel.expires <= time.monotonic():
+            self._drop(name)
+            return None
+        return channel
+
+    def _write(self, write: Write, writer: "_Connection") -> int | None:
+        name, record = write.channel, write.record
+        channel = self._find(name)
+        version, head = (channel.record.version, channel.head) if channel else ("", 0)
+        if version != write.expect or write.expect_head not in (None, head):
+            return None
+        growth = _size(write.entries)
+        if channel is None:
+            assert record, "A write that creates a channel has a record."
+            channel = self._channels[name] = _Channel(record)
+            self._folders.setdefault(folder_of(name), set()).add(name)
+            growth += _CHANNEL_OVERHEAD + len(record.state)
+        if record:
+            growth += len(record.state) - len(channel.record.state)
+            self._set_record(name, channel, record)
+        if write.mark:
+            channel.marks.add(write.mark)
+            growth += _ENTRY_OVERHEAD + len(write.mark)
+        channel.entries += write.entries
+        channel.size += growth
+        self._size += growth
+        self._announce(name, but=writer)
+        if self._size > self._max_bytes:
+            self._make_room(sparing=name)
+        return channel.head
+
+    def _set_record(self, name: str, channel: _Channel, record: Record) -> None:
+        channel.record = record
+        channel.expires = None if record.keep is None else time.monotonic() + record.keep
+        if record.keep is not None:
+            self._expiring.add(name)
+        self._evictable.pop(name, None)
+        if not record.pinned:
+            self._evictable[name] = None
+
+    def _read(self, read: Read) -> Page:
+        channel = self._find(read.channel)
+        if channel is None:
+            return Page(now=time.time())
+        start = end = max(read.after - channel.trimmed, 0)
+        room = read.max_bytes
+        while room > 0 and end < len(channel.entries):
+            room -= len(channel.entries[end])
+            end += 1
+        return Page(
+            now=time.time(),
+            epoch=channel.record.epoch,
+            version=channel.record.version,
+            state=channel.record.state,
+            first=channel.trimmed + 1,
+            head=channel.head,
+            entries=channel.entries[start:end],
+        )
+
+    def _make_room(self, sparing: str) -> None:
+        while self._size > self._max_bytes:
+            if idle := next((name for name in self._evictable if name != sparing), None):
+                self._drop(idle)
+                continue
+            largest = max(self._channels.values(), key=lambda c: c.size if c.entries else 0)
+            if not largest.entries:
+                return
+            # A quarter at a time, so that the search above is rare.
+            oldest = largest.entries[: len(largest.entries) // 4 + 1]
+            del largest.entries[: len(oldest)]
+            largest.trimmed += len(oldest)
+            largest.size -= _size(oldest)
+            self._size -= _size(oldest)
+
+    def _sweep(self) -> None:
+        if self._expiring and time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            for name in list(self._expiring):
+                self._find(name)
+
+    def _drop(self, name: str, by: "_Connection | None" = None) -> None:
+        if channel := self._channels.pop(name, None):
+            self._size -= channel.size
+            self._evictable.pop(name, None)
+            self._expiring.discard(name)
+            folder = folder_of(name)
+            self._folders[folder].remove(name)
+            if not self._folders[folder]:
+                del self._folders[folder]
+            self._announce(name, but=by)
+
+    def _announce(self, name: str, but: "_Connection | None") -> None:
+        for connection in self._connections:
+            if connection is not but:
+                connection.on_change(name)
+
+
+class _Connection:
+    def __init__(self, store: MemoryStore, on_change: OnChange) -> None:
+        self._store = store
+        self.on_change = on_change
+
+    def write(self, writes: Sequence[Write]) -> list[int | None]:
+        with self._store._lock:
+            self._store._sweep()
+            return [self._store._write(write, self) for write in writes]
+
+    def read(self, reads: Sequence[Read]) -> list[Page]:
+        with self._store._lock:
+            return [self._store._read(read) for read in reads]
+
+    def is_marked(self, channel: str, mark: str) -> bool:
+        with self._store._lock:
+            found = self._store._find(channel)
+            return found is not None and mark in found.marks
+
+    def delete(self, channel: str) -> None:
+        with self._store._lock:
+            self._store._drop(channel, by=self)
+
+    def channels(self, folder: str | None, before: int | None, limit: int) -> list[Listing]:
+        store = self._store
+        with store._lock:
+            names = list(store._channels if folder is None else store._folders.get(folder, ()))
+            found = [
+                Listing(name, channel.record.touched, channel.record.state)
+                for name in names
+                if (channel := store._find(name))
+                and (before is None or channel.record.touched < before)
+            ]
+        return heapq.nlargest(limit, found, key=lambda listing: listing.touched)
+
+    def close(self) -> None:
+        with self._store._lock:
+            self._store._connections.remove(self)
