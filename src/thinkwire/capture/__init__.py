@@ -1,0 +1,1 @@
+"""Callbacks in, events out. Nothing here does I/O."""

@@ -1,0 +1,48 @@
+"""Step ids that attempts at one tool call or node share, and different steps never do."""
+
+import hashlib
+import secrets
+from collections import Counter
+from dataclasses import dataclass
+
+
+def fresh_id() -> str:
+    return secrets.token_hex(8)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+
+
+@dataclass(slots=True)
+class Attempt:
+    step_id: str
+    call: object
+    _retryable: dict[str, list["Attempt"]]
+    _identity: str
+
+    def failed(self) -> None:
+        self._retryable.setdefault(self._identity, []).append(self)
+
+
+class Attempts:
+    """The steps of one attempt at a node, or of one run outside any graph.
+
+    A node keeps its checkpoint namespace through retries and pauses. With that as the `scope`,
+    its next attempt counts its way to the same ids, with nothing stored in between.
+    """
+
+    def __init__(self, scope: str) -> None:
+        self._scope = scope
+        self._counts: Counter[str] = Counter()
+        self._retryable: dict[str, list[Attempt]] = {}
+
+    def begin(self, identity: tuple[object, ...], call: object) -> Attempt:
+        """Continue a failed attempt with this identity, if it was at the very same `call`."""
+        key = digest(self._scope, *identity)
+        failed = self._retryable.get(key, [])
+        for index, attempt in enumerate(failed):
+            if attempt.call is call:
+                return failed.pop(index)
+        self._counts[key] += 1
+        return Attempt(digest(key, self._counts[key]), call, self._retryable, key)

@@ -1,0 +1,120 @@
+"""What the models and the user wrote in a run, as opposed to what code wrote.
+
+The default detail level shows only the former, and callbacks don't tell them apart.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langgraph.types import Command
+
+from thinkwire.capture.messages import messages_in
+
+_LONGEST_QUERY = 2000
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """A tool call that a model made."""
+
+    name: str
+    id: str | None
+    args: Any
+    shown: bool
+    """False if the model's output is withheld, and so its arguments are too."""
+    node: object = None
+    started: bool = False
+
+
+class Calls:
+    def __init__(self) -> None:
+        self.resuming = False
+        self.direct_results: set[str] = set()
+        """The ids of calls whose result is their agent's reply."""
+        self.commands: set[str] = set()
+        """The ids of calls that returned a `Command`."""
+        self.latest_withheld = False
+        """Whether the latest model's output was withheld."""
+        self._last_text = ""
+        self._by_id: dict[str, list[Call]] = {}
+        self._unstarted: set[Call] = set()
+        self._edits: list[dict[str, Any]] = []
+        self._written: set[str] = set()
+
+    def add(self, call: Call) -> None:
+        if call.id:
+            # Providers reuse ids. A call that has started is needed only until then.
+            waiting = [known for known in self._by_id.get(call.id, ()) if not known.started]
+            self._by_id[call.id] = [*waiting[-8:], call]
+            self._unstarted.add(call)
+        if call.shown:
+            self.note_written(call.args)
+
+    def find(self, call_id: str | None, name: str, args: Any) -> Call | None:
+        """The call that a tool is starting on, or for a retry, has started on before."""
+        known = [call for call in self._by_id.get(call_id or "", ()) if call.name == name]
+        if not known:
+            return None
+        call = max(
+            reversed(known), key=lambda c: (len(known) > 1 and c.args == args, not c.started)
+        )
+        if {"name": name, "args": args} in self._edits:
+            call.args = args
+        return call
+
+    def start(self, call: Call) -> None:
+        call.started = True
+        self._unstarted.discard(call)
+
+    def unstarted(self, call_id: str) -> Call | None:
+        return next((c for c in reversed(self._by_id.get(call_id, ())) if not c.started), None)
+
+    @property
+    def any_unstarted(self) -> bool:
+        return bool(self._unstarted)
+
+    def resume(self, graph_input: Any) -> None:
+        self.resuming = True
+        if isinstance(graph_input, Command):
+            self._edits = list(_edited_actions(graph_input.resume))
+
+    def recall(self, node_input: Any) -> None:
+        """After a pause the model's calls are from an earlier run, and only the state has them."""
+        if isinstance(node_input, dict) and "tool_call" in node_input:
+            node_input = [node_input["tool_call"]]
+        if isinstance(node_input, list) and node_input and isinstance(node_input[0], dict):
+            found = [call for call in node_input if call.get("type") == "tool_call"]
+        else:
+            last = messages_in(node_input)[-1:]
+            found = last[0].tool_calls if last and isinstance(last[0], AIMessage) else []
+        for call in found:
+            if call["id"] not in self._by_id:
+                self.add(Call(call["name"], call["id"], call["args"], shown=True))
+
+    def note_written(self, value: Any) -> None:
+        """Remember a text, or those among some arguments, as fit to show in a search query."""
+        for item in value.values() if isinstance(value, dict) else [value]:
+            for text in item if isinstance(item, list) else [item]:
+                if isinstance(text, str) and len(text) <= _LONGEST_QUERY:
+                    self._written.add(text.strip())
+
+    def note_reply(self, text: str, *, shown: bool, withheld: bool) -> None:
+        self._last_text, self.latest_withheld = text, withheld
+        if shown:
+            self.note_written(text)
+
+    def is_model_text(self, text: str) -> bool:
+        return text in self._last_text
+
+    def was_written(self, text: str) -> bool:
+        return text.strip() in self._written
+
+
+def _edited_actions(resume: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
+    if isinstance(resume, dict) and isinstance(resume.get("edited_action"), dict):
+        yield resume["edited_action"]
+    elif isinstance(resume, dict | list) and depth < 3:
+        for item in resume.values() if isinstance(resume, dict) else resume:
+            yield from _edited_actions(item, depth + 1)

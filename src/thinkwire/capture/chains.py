@@ -1,0 +1,239 @@
+"""Chains: which are graphs, nodes and agents, and which are plumbing to fold away."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from langchain_core.agents import AgentAction
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.runnables import Runnable
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Command, Interrupt
+
+from thinkwire import events as ev
+from thinkwire.capture.answers import answer_in
+from thinkwire.capture.attempts import Attempts, digest
+from thinkwire.capture.calls import Call
+from thinkwire.capture.display import display
+from thinkwire.capture.messages import messages_in, text_of, trailing_results
+from thinkwire.capture.tools import ToolSpan, report_unrun_calls, same_input
+from thinkwire.capture.tree import Interrupted, Span, Start
+
+_FOLDED_NODES = re.compile(r"model|agent|tools|__start__|.*\.(before|after)_(model|agent)")
+_HISTORY_PLUMBING = ("insert_history", "load_history", "check_sync_or_async")
+_AGENT_FACTORIES = ("langchain_create_agent", "deepagents")
+
+
+@lru_cache(maxsize=1024)
+def is_plumbing(name: str) -> bool:
+    """Whether a chain's name is only that of a LangChain class, and so tells a person nothing."""
+    if not name or name.startswith(("Runnable", "LangGraph", "<")) or name in _HISTORY_PLUMBING:
+        return True
+    classes: list[type] = [Runnable]
+    seen: set[type] = set()
+    while classes:
+        cls = classes.pop()
+        # `with_retry` names its chain after the model that it wraps, whoever wrote that.
+        stock = cls.__module__.startswith("lang") or issubclass(cls, BaseLanguageModel)
+        if cls.__name__ == name and stock:
+            return True
+        classes += set(type.__subclasses__(cls)) - seen
+        seen.update(type.__subclasses__(cls))
+    return False
+
+
+class ChainSpan(Span):
+    is_graph = False
+    """Known only once its first node starts: until then a graph looks like any other chain."""
+    _input: Any = None
+    _thread = ""
+    _is_factory_agent = False
+    _ends_on_tools = False
+    _is_paused = False
+    _last_old_message: BaseMessage | None = None
+    _state_is_untouched = True
+    _actions: list[tuple[AgentAction, Call]] | None = None
+
+    def open(self, start: Start) -> None:
+        tree, parent, metadata = self.tree, self.parent, start.metadata
+        self._input = start.input
+        self._hidden = "langsmith:hidden" in start.tags
+        self._is_factory_agent = metadata.get("ls_integration") in _AGENT_FACTORIES
+        self._thread = str(metadata.get("thread_id") or "")
+        if self._is_node(start):
+            self._open_node(start)
+            return
+        if parent is None:
+            self._note_user_input(start.input)
+        if self.name == "route_tool_responses" and isinstance(graph := self._graph(), ChainSpan):
+            # `create_react_agent` adds this router only for `return_direct` tools.
+            graph._is_factory_agent = True
+        if tree.visibility.debug or self._is_named_chain(start):
+            self._show_unless_root()
+        elif self.name == "AgentExecutor":
+            self._show_as_agent()
+
+    def _is_node(self, start: Start) -> bool:
+        if self.name != start.metadata.get("langgraph_node"):
+            return False
+        if self.parent:
+            return self.namespace != self.parent.namespace
+        return any(tag.startswith("graph:step:") for tag in start.tags)
+
+    def _open_node(self, start: Start) -> None:
+        tree, graph = self.tree, self.parent
+        # A task of the functional API is a node whose parent is a node.
+        if isinstance(graph, ChainSpan) and graph.node is not graph:
+            graph._on_node_start(self, start.input)
+            self.agent = graph.agent
+        self.node, self.attempts = self, Attempts(self.namespace or tree.host.id)
+        if tree.calls.resuming:
+            tree.calls.recall(start.input)
+        folded = self._hidden or _FOLDED_NODES.fullmatch(self.name)
+        if tree.visibility.debug or not folded:
+            self._show(digest(self.namespace))
+        if not folded:
+            self.agent = self.name
+
+    def _on_node_start(self, node: "ChainSpan", state: Any) -> None:
+        if not self.is_graph:
+            self.is_graph = True
+            if self.node is None and self.tool is None:
+                self._on_outermost_graph_start()
+            self._show_as_agent()
+            if not is_plumbing(self.name):
+                self.agent = self.name
+        if not node.name.endswith(".after_agent"):
+            self._ends_on_tools = node.name == "tools"
+        if self._state_is_untouched and (messages := messages_in(state)):
+            self._state_is_untouched = False
+            if isinstance(messages[-1], BaseMessage) and not self.tree.calls.resuming:
+                self._last_old_message = messages[-1]
+
+    def _on_outermost_graph_start(self) -> None:
+        tree = self.tree
+        if self._input is None or isinstance(self._input, Command):
+            tree.calls.resume(self._input)
+        if tree.interrupted and tree.interrupted.thread == self._thread:
+            tree.interrupted = None
+        tree.host.on_graph_start(self._thread)
+
+    def _graph(self) -> Span | None:
+        return self.node.parent if self.node else None
+
+    def _note_user_input(self, value: Any) -> None:
+        for message in messages_in(value)[-1:]:
+            if isinstance(message, HumanMessage):
+                self.tree.calls.note_written(text_of(message.content))
+            elif isinstance(message, tuple) and message[0] in ("user", "human"):
+                self.tree.calls.note_written(message[1])
+            elif isinstance(message, dict) and message.get("role") in ("user", "human"):
+                self.tree.calls.note_written(message.get("content"))
+
+    def _is_named_chain(self, start: Start) -> bool:
+        if self.node or self._hidden or start.extra.get("run_type") in ("prompt", "parser"):
+            return False
+        return not self._repeats_a_wrapper(start.input) and not is_plumbing(self.name)
+
+    def _repeats_a_wrapper(self, value: Any) -> bool:
+        """`as_tool` and `with_retry` each report the runnable that they wrap a second time."""
+        parent = self.parent
+        if isinstance(parent, ToolSpan):
+            return self.is_first_child and same_input(value, parent.input)
+        if isinstance(value, dict) and value.get("type") == "tool_call":
+            return True
+        return isinstance(parent, ChainSpan) and parent.name == self.name and value is parent._input
+
+    def _show_as_agent(self) -> None:
+        is_its_node = self.parent is not None and self.parent is self.node and self.is_first_child
+        if self.step_id is None and not is_its_node and not self._hidden:
+            self._show_unless_root()
+
+    def _show_unless_root(self) -> None:
+        if self.parent or self.tree.roots_are_steps:
+            self._show(self.stable_id("chain", self.name))
+
+    def _show(self, step_id: str) -> None:
+        shown = display(self._input) if self.tree.visibility.debug else None
+        self.show(ev.ChainStart, step_id, name=self.name or "chain", input=shown)
+
+    def on_agent_action(self, action: AgentAction) -> None:
+        """A classic agent names its next tool here, and not in the tool's own callback."""
+        self._actions = self._actions or []
+        if not any(action is known for known, _ in self._actions):
+            call_id = getattr(action, "tool_call_id", None)
+            call = self.tree.calls.find(call_id, action.tool, action.tool_input)
+            if call is None:
+                shown = not self.tree.calls.latest_withheld
+                self.tree.calls.add(call := Call(action.tool, call_id, action.tool_input, shown))
+            self._actions.append((action, call))
+
+    def take_action(self, tool: str, tool_input: Any) -> Call | None:
+        waiting = [entry for entry in self._actions or () if entry[0].tool == tool]
+        if not (waiting and self._actions):
+            return None
+        taken = max(waiting, key=lambda entry: same_input(entry[0].tool_input, tool_input))
+        self._actions = [entry for entry in self._actions if entry is not taken]
+        return taken[1]
+
+    def on_interrupt(self, interrupts: Sequence[Interrupt]) -> None:
+        """The graph's own word on what is pending. A static breakpoint has no interrupts."""
+        if self._is_paused and self.tree.interrupted:
+            self.tree.interrupted.interrupts.clear()
+        self._pause(interrupts)
+
+    def _pause(self, interrupts: Sequence[Interrupt], *, resumable: bool = True) -> None:
+        if self.tool is None and self.node is None:
+            tree, self._is_paused = self.tree, True
+            tree.interrupted = tree.interrupted or Interrupted(self._thread if resumable else "")
+            tree.interrupted.interrupts |= {interrupt.id: interrupt for interrupt in interrupts}
+
+    def fail(self, exception: BaseException) -> None:
+        graph = self.parent if self.node is self else None
+        if isinstance(exception, GraphInterrupt) and isinstance(graph, ChainSpan):
+            # A handler that came by context, not by config, never gets `on_interrupt`.
+            graph._pause(exception.args[0], resumable=_has_checkpointer(exception))
+        self._input = None
+        super().fail(exception)
+
+    def succeed(self, output: Any) -> None:
+        tree, parent = self.tree, self.parent
+        if self.node is self:
+            if tree.calls.any_unstarted:
+                report_unrun_calls(self, output)
+            if isinstance(parent, ChainSpan) and parent._state_is_untouched:
+                parent._state_is_untouched = not messages_in(output)
+        if self.is_graph and self._is_factory_agent and self._ends_on_tools:
+            # These agents go from their tools straight to the end only for `return_direct`.
+            tree.calls.direct_results.update(
+                result.tool_call_id
+                for result in trailing_results(messages_in(output))
+                if result.status != "error" and result.tool_call_id not in tree.calls.commands
+            )
+        if parent is None:
+            answer = answer_in(output, self._last_old_message, tree.calls.direct_results)
+            withheld = self.quiet or self._is_paused or not answer
+            tree.answer = None if withheld else self._scrubbed(answer or "")
+        elif self.is_graph and isinstance(parent, ChainSpan) and parent.node is None:
+            parent._last_old_message = parent._last_old_message or self._last_old_message
+        self._input = None
+        shown = display(output) if tree.visibility.debug else None
+        self.close("paused" if self._is_paused else "ok", output=shown)
+
+    def _scrubbed(self, answer: str) -> str:
+        tree = self.tree
+        return answer if tree.calls.is_model_text(answer) else tree.failures.scrub(answer)
+
+    def end_event(self, **fields: Any) -> ev.StepEnd:
+        return ev.ChainEnd(**fields)
+
+
+def _has_checkpointer(interrupt: GraphInterrupt) -> bool:
+    """No callback says so. The config that `interrupt()` saw does, and the traceback has it."""
+    traceback = interrupt.__traceback__
+    while traceback and traceback.tb_next:
+        traceback = traceback.tb_next
+    config = traceback.tb_frame.f_locals.get("conf") if traceback else None
+    return not isinstance(config, dict) or bool(config.get("__pregel_checkpointer", True))

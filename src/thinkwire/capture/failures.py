@@ -1,0 +1,69 @@
+"""Exceptions as the user sees them: a fixed sentence, and a reference to the server's log."""
+
+import logging
+import secrets
+from collections.abc import Iterator
+from itertools import islice
+
+from thinkwire.capture.display import display_text
+from thinkwire.events import Error
+
+logger = logging.getLogger("thinkwire")
+
+_SENTENCES = {
+    "model_error": "The model call failed.",
+    "tool_error": "The tool failed.",
+    "retriever_error": "The search failed.",
+    "agent_error": "Something went wrong.",
+}
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The exception, then those that it was raised from."""
+
+    def walk(link: BaseException | None) -> Iterator[BaseException]:
+        while link is not None:
+            yield link
+            link = link.__cause__
+
+    return islice(walk(error), 16)
+
+
+class Failures:
+    """Gives one failure one reference, however many levels it passes through."""
+
+    def __init__(self, *, debug: bool) -> None:
+        self._debug = debug
+        self._seen: dict[int, tuple[BaseException, Error]] = {}
+
+    def of_exception(self, exception: BaseException, code: str = "agent_error") -> Error:
+        for cause in causes(exception):
+            if seen := self._seen.get(id(cause)):
+                return seen[1]
+        error = self.of_text(f"{type(exception).__name__}: {_text(exception)}", code, exception)
+        self._seen[id(exception)] = exception, error
+        return error
+
+    def of_text(self, text: str, code: str, exception: BaseException | None = None) -> Error:
+        reference = secrets.token_hex(4)
+        logger.error("%s (reference %s): %.2000s", code, reference, text, exc_info=exception)
+        sentence = display_text(text) if self._debug else _SENTENCES[code]
+        return Error(code, f"{sentence} (reference {reference})")
+
+    def scrub(self, text: str) -> str:
+        """Retry middleware gives up by replying with the exception's text."""
+        if not self._debug:
+            for exception, error in reversed(self._seen.values()):
+                if (secret := _text(exception)) and secret in text:
+                    return error.message
+        return text
+
+    def clear(self) -> None:
+        self._seen.clear()
+
+
+def _text(exception: BaseException) -> str:
+    try:
+        return str(exception)
+    except Exception:
+        return ""

@@ -1,0 +1,318 @@
+# mypy: disable-error-code="override"
+"""The callback handler: a thin shell that routes LangChain's callbacks to their spans.
+
+Its hooks are plain functions although the base class is async. Run inline, those work on every
+path; a coroutine would cost an event loop per callback in sync code, and could not raise there.
+"""
+
+import logging
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, TypeVar
+from uuid import UUID
+
+from langchain_core.agents import AgentAction
+from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackManager
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
+
+from thinkwire import events as ev
+from thinkwire.capture.chains import ChainSpan
+from thinkwire.capture.display import display, display_text
+from thinkwire.capture.models import ModelSpan
+from thinkwire.capture.tools import RetrieverSpan, ToolSpan
+from thinkwire.capture.tree import Board, Span, Start, Tree
+from thinkwire.errors import GuardrailExceeded, RunHalted
+
+T = TypeVar("T")
+logger = logging.getLogger("thinkwire")
+
+_RECENT_TREES = 8
+
+active_handler: ContextVar["StreamHandler | None"] = ContextVar("thinkwire_handler", default=None)
+"""LangChain adds this handler to every call that is made while it is set."""
+register_configure_hook(active_handler, inheritable=True)
+
+
+class _Done:
+    """Lets code that awaits a hook directly do so."""
+
+    def __await__(self) -> Generator[None]:
+        yield from ()
+
+
+_DONE = _Done()
+
+
+class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
+    """Reports the calls that carry it to one channel. Get one from `Hub.handler`."""
+
+    run_inline = True
+    raise_error = True
+
+    def __init__(self, board: Board, source: Tree | Callable[[Start], Tree]) -> None:
+        """`source` is the one run to report to, or begins a run for a top-level call."""
+        self._board = board
+        self._spans = board.spans
+        self._source = source
+        self._trees: deque[Tree] = deque(maxlen=_RECENT_TREES)
+        self._forgiven: GuardrailExceeded | None = None
+        self._faults: set[type] = set()
+        if isinstance(source, Tree):
+            self._trees.append(source)
+
+    @property
+    def abort_exception(self) -> GuardrailExceeded | None:
+        """The guardrail that fired. Until `reset`, it fails every call with this handler."""
+        if self._trees and isinstance(halted := self._trees[-1].halted, GuardrailExceeded):
+            return None if halted is self._forgiven else halted
+        return None
+
+    def raise_if_aborted(self) -> None:
+        """For after a call, since retry middleware can swallow the abort and return normally."""
+        if abort := self.abort_exception:
+            raise abort
+
+    def reset(self) -> None:
+        self._forgiven = self.abort_exception or self._forgiven
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "StreamHandler":
+        return self
+
+    def on_chain_start(self, serialized: Any, inputs: Any, **kwargs: Any) -> _Done:
+        return self._start(ChainSpan, serialized, inputs, kwargs)
+
+    def on_chat_model_start(self, serialized: Any, messages: list[Any], **kwargs: Any) -> _Done:
+        return self._start(ModelSpan, serialized, messages[0] if messages else [], kwargs)
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> _Done:
+        return self._start(ModelSpan, serialized, prompts, kwargs)
+
+    def on_tool_start(self, serialized: Any, input_str: str, **kwargs: Any) -> _Done:
+        inputs = kwargs.get("inputs")
+        # The model calls a tool by its own name, not by a run name.
+        kwargs["name"] = (serialized or {}).get("name") or kwargs.get("name")
+        return self._start(ToolSpan, None, input_str if inputs is None else inputs, kwargs)
+
+    def on_retriever_start(self, serialized: Any, query: str, **kwargs: Any) -> _Done:
+        return self._start(RetrieverSpan, serialized, query, kwargs)
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> _Done:
+        span = self._spans.get(run_id.int)
+        if type(span) is ModelSpan and span.owner is self:
+            if span.tree.halted:
+                span.tree.raise_if_halted()
+            try:
+                with self._board.lock:
+                    if span.status is None:
+                        span.on_token(token, chunk)
+            except Exception as fault:
+                self._report(fault)
+        elif span is None:
+            # A model on a thread can outlive its stopped run.
+            with self._board.lock:
+                if span := self._known(run_id):
+                    span.tree.raise_if_halted()
+        return _DONE
+
+    def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> _Done:
+        if isinstance(span := self._own(run_id), ModelSpan):
+            span.tree.raise_if_halted()
+            self._while_open(span, span.on_stream_event, event)
+        return _DONE
+
+    def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> _Done:
+        return self._end(run_id, response, None)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> _Done:
+        return self._end(run_id, outputs, None)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> _Done:
+        return self._end(run_id, output, None)
+
+    def on_retriever_end(self, documents: Any, *, run_id: UUID, **_: Any) -> _Done:
+        return self._end(run_id, documents, None)
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> _Done:
+        return self._end(run_id, None, error)
+
+    on_llm_error = on_tool_error = on_retriever_error = on_chain_error  # type: ignore[assignment]
+
+    def on_agent_action(self, action: AgentAction, *, run_id: UUID, **_: Any) -> _Done:
+        if isinstance(span := self._own(run_id), ChainSpan):
+            self._while_open(span, span.on_agent_action, action)
+        return _DONE
+
+    def on_interrupt(self, event: GraphInterruptEvent) -> _Done:
+        if event.run_id and isinstance(span := self._spans.get(event.run_id.int), ChainSpan):
+            self._while_open(span, span.on_interrupt, event.interrupts)
+        return _DONE
+
+    def on_custom_event(self, name: str, data: Any, *, run_id: UUID, **_: Any) -> _Done:
+        if span := self._own(run_id):
+            send_custom(span.tree, span, name, data)
+        return _DONE
+
+    def on_text(self, *args: Any, **kwargs: Any) -> _Done:
+        return _DONE
+
+    on_retry = on_agent_finish = on_resume = on_text  # type: ignore[assignment]
+
+    def _own(self, run_id: UUID) -> Span | None:
+        span = self._spans.get(run_id.int)
+        return span if span and span.owner is self else None
+
+    def _while_open(self, span: Span, method: Callable[[Any], None], argument: Any) -> None:
+        try:
+            with self._board.lock:
+                if span.status is None:
+                    method(argument)
+        except Exception as fault:
+            self._report(fault)
+
+    def _start(
+        self, kind: type[Span], serialized: Any, value: Any, kwargs: Mapping[str, Any]
+    ) -> _Done:
+        try:
+            with self._board.lock:
+                key = kwargs["run_id"].int
+                if known := self._spans.get(key):
+                    known.copies += known.owner is self
+                    return _DONE
+                name = kwargs.get("name") or _name_in(serialized)
+                tags, metadata = kwargs.get("tags") or (), kwargs.get("metadata") or {}
+                start = Start(str(name), value, tags, metadata, kwargs)
+                self._open(kind, key, self._parent(kwargs.get("parent_run_id")), start)
+        except RunHalted:
+            raise
+        except Exception as fault:
+            self._report(fault)
+        return _DONE
+
+    def _open(self, kind: type[Span], key: int, parent: Span | None, start: Start) -> None:
+        tree = parent.tree if parent else self._tree_for_root(start)
+        tree.raise_if_halted()
+        if tree.released:
+            if parent:
+                tree.remember(key, parent)
+            return
+        span = kind(tree, parent, key, self, start)
+        if parent is None:
+            tree.failure = None  # This may be the fallback for an attempt that failed.
+        span.enter()
+        try:
+            span.open(start)
+        except RunHalted:
+            # LangChain sends no end for a start that was refused.
+            span.leave()
+            raise
+
+    def _parent(self, reported: UUID | None) -> Span | None:
+        """The reported parent, unless the context knows better.
+
+        A call that lists its own callbacks has no parent, and one that forwards a tool's
+        injected config names the tool's node.
+        """
+        parent, enclosing = self._known(reported), self._known(_enclosing_run())
+        if parent is None:
+            return enclosing
+        if enclosing and enclosing.tool and enclosing.tool is not parent.tool:
+            return enclosing if enclosing.is_inside(parent) else parent
+        return parent
+
+    def _known(self, run_id: UUID | None) -> Span | None:
+        if run_id is None:
+            return None
+        if span := self._spans.get(key := run_id.int):
+            return span
+        return next((tree.closed[key] for tree in self._trees if key in tree.closed), None)
+
+    def _tree_for_root(self, start: Start) -> Tree:
+        if isinstance(self._source, Tree):
+            return self._source
+        block = active_handler.get()
+        if block and block._board is self._board and not block._trees[0].released:
+            return block._trees[0]
+        self.raise_if_aborted()
+        if not self._trees or self._trees[-1].released or self._trees[-1].halted:
+            self._trees.append(self._source(start))
+        return self._trees[-1]
+
+    def _end(self, run_id: UUID, output: Any, error: BaseException | None) -> _Done:
+        with self._board.lock:
+            if span := self._own(run_id):
+                try:
+                    if span.status is None and error is None:
+                        span.succeed(output)
+                    elif span.status is None and error is not None:
+                        span.fail(error)
+                except RunHalted:
+                    pass  # The next start raises it. Raising here would skip other handlers' ends.
+                except Exception as fault:
+                    self._report(fault)
+                span.close("ok" if error is None else "error")
+                if span.parent is None and error is not None:
+                    span.tree.failure = error
+                span.leave()
+        return _DONE
+
+    def _report(self, fault: Exception) -> None:
+        """A fault of ours must neither fail the agent nor flood the log."""
+        if type(fault) not in self._faults:
+            self._faults.add(type(fault))
+            logger.error("A callback could not be turned into an event.", exc_info=fault)
+
+
+class TokenStreamHandler(StreamHandler):
+    """Chat models stream, even under `invoke`, when a handler has these two methods."""
+
+    def tap_output_iter(self, run_id: UUID, output: Iterator[T]) -> Iterator[T]:
+        return output
+
+    def tap_output_aiter(self, run_id: UUID, output: AsyncIterator[T]) -> AsyncIterator[T]:
+        return output
+
+
+def _name_in(serialized: Any) -> str:
+    if not isinstance(serialized, dict):
+        return ""
+    return str(serialized.get("name") or (serialized.get("id") or [""])[-1])
+
+
+def _enclosing_run() -> UUID | None:
+    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+    return callbacks.parent_run_id if isinstance(callbacks, BaseCallbackManager) else None
+
+
+def whereabouts() -> dict[Tree, Span | None]:
+    """The runs that the calling code is part of, each with the span that the code is in."""
+    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+    handlers = callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else []
+    found: dict[Tree, Span | None] = {}
+    for handler in (*handlers, active_handler.get()):
+        if isinstance(handler, StreamHandler):
+            with handler._board.lock:
+                if span := handler._known(_enclosing_run()):
+                    found[span.tree] = span
+                elif isinstance(handler._source, Tree):
+                    found.setdefault(handler._source, None)
+    return found
+
+
+def send_progress(tree: Tree, span: Span | None, text: str) -> None:
+    _send_note(tree, span, ev.Progress(run_id=tree.host.id, text=display_text(str(text))))
+
+
+def send_custom(tree: Tree, span: Span | None, name: str, data: Any) -> None:
+    event = ev.Custom(run_id=tree.host.id, name=display_text(str(name)), data=display(data))
+    _send_note(tree, span, event)
+
+
+def _send_note(tree: Tree, span: Span | None, event: ev.Progress | ev.Custom) -> None:
+    with tree.board.lock:
+        tree.check("max_events")
+        tree.raise_if_halted()
+        event.step_id = span.nearest_step() if span else None
+        tree.send(event)

@@ -1,0 +1,60 @@
+"""Finding secrets by the names that they are filed under."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+MASK = "[masked]"
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET = re.compile(
+    r"""
+      pass(word|wd|phrase|code) | secret(?!ar) | credential | authorization | cookie
+    | (api|access|private|signing|encryption|session|subscription|master|ssh|auth)\ ?keys?\b
+    | (access|refresh|auth|api|bearer)\ ?tokens\b | token(\ value)?$
+    | \b(pwd|jwt|bearer|cvv|cvc|otp|dsn)\b | \bauth$ | connection\ ?string
+    """,
+    re.VERBOSE,
+)
+_QUOTED_KEY = re.compile(r"""["']([\w .-]{1,64})\\?["']\s{0,8}:\s{0,8}""")
+_SCALAR = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[\w.+-]++(?![('"])""")
+
+
+@lru_cache(maxsize=4096)
+def is_secret(key: str) -> bool:
+    """True of `X-Api-Key` and `accessToken`, and not of `max_tokens`."""
+    return bool(_SECRET.search(" ".join(_WORD.findall(key)).lower()))
+
+
+def mask_text(text: str) -> str:
+    """Mask JSON or a Python dict that was printed into text, as tool results often are."""
+    kept, position = [], 0
+    while key := _QUOTED_KEY.search(text, position):
+        kept.append(text[position : key.end()])
+        position = key.end()
+        if is_secret(key[1]):
+            kept.append(f'"{MASK}"')
+            # A value with no plain end, such as a nested object, takes the rest with it.
+            value = _SCALAR.match(text, position)
+            position = value.end() if value else len(text)
+    return "".join(kept) + text[position:] if kept else text
+
+
+def unmask(edited: Any, original: Any) -> Any:
+    """Put the original back wherever an edit echoes a mask."""
+    if edited == MASK and original is not None:
+        return original
+    if isinstance(edited, dict) and isinstance(original, dict):
+        return {key: unmask(value, original.get(key)) for key, value in edited.items()}
+    if isinstance(edited, list) and isinstance(original, list):
+        return [_unmask_item(item, index, edited, original) for index, item in enumerate(edited)]
+    return edited
+
+
+def _unmask_item(item: Any, index: int, edited: list[Any], original: list[Any]) -> Any:
+    # Items may have moved, and one item's secret must not land in another.
+    in_place = original[index : index + 1]
+    for candidate in in_place + original:
+        if unmask(item, candidate) == candidate:
+            return candidate
+    return unmask(item, in_place[0]) if len(edited) == len(original) else item

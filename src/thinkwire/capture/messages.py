@@ -1,0 +1,100 @@
+"""Reading LangChain's messages, in the shapes that providers give them."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.messages import BaseMessage, ToolMessage
+from langgraph.types import Command
+
+from thinkwire.events import ToolCall
+
+_ROLES = {"Human": "user", "AI": "assistant", "System": "system", "Tool": "tool"}
+_ROLES |= {name.lower(): role for name, role in _ROLES.items()}
+_CALL_BLOCKS = {"tool_use": "input", "tool_call": "args", "function_call": "arguments"}
+_PARSE_LIMIT = 1_000_000
+
+
+def parsed(text: Any) -> Any:
+    """The object or list in a JSON text. Anything else comes back as it is."""
+    if isinstance(text, str) and len(text) <= _PARSE_LIMIT and text.lstrip()[:1] in ("{", "["):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text, strict=False)
+    return text
+
+
+def text_of(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(
+        block if isinstance(block, str) else block.get("text", "")
+        for block in content
+        if isinstance(block, str) or block.get("type") == "text"
+    )
+
+
+def tool_calls_of(fields: Mapping[str, Any]) -> list[ToolCall]:
+    """A message's calls, once each. The normalized ones win over their copies elsewhere."""
+    normalized = [*(fields.get("tool_calls") or ()), *(fields.get("invalid_tool_calls") or ())]
+    calls = [ToolCall(c.get("name") or "", c.get("id"), c.get("args")) for c in normalized]
+    if not isinstance(content := fields.get("content", ""), str):
+        known = {call.id for call in calls}
+        for block in content:
+            if isinstance(block, dict) and (args_key := _CALL_BLOCKS.get(block.get("type", ""))):
+                call_id = block.get("call_id") or block.get("id")
+                if call_id not in known:
+                    args = parsed(block.get(args_key))
+                    calls.append(ToolCall(block.get("name") or "", call_id, args))
+    if not calls and (legacy := (fields.get("additional_kwargs") or {}).get("function_call")):
+        calls.append(ToolCall(legacy.get("name") or "", None, parsed(legacy.get("arguments"))))
+    return calls
+
+
+def is_serialized_message(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and value.get("type") == "constructor"
+        and "lc" in value
+        and "Message" in value["id"][-1]
+    )
+
+
+def message_view(message: Any) -> dict[str, Any]:
+    """A live message, or one that `dumpd` serialized, which is read as data and never revived."""
+    if isinstance(message, BaseMessage):
+        fields, kind = vars(message), message.type
+    else:
+        fields, kind = message["kwargs"], message["id"][-1]
+    kind = kind.removesuffix("Chunk").removesuffix("Message")
+    view = {
+        "role": fields.get("role") or _ROLES.get(kind, kind.lower()),
+        "text": text_of(fields.get("content", "")),
+    }
+    if calls := tool_calls_of(fields):
+        view["tool_calls"] = [{"id": c.id, "name": c.name, "args": c.args} for c in calls]
+    if call_id := fields.get("tool_call_id"):
+        view["tool_call_id"] = call_id
+    return view
+
+
+def messages_in(state: Any) -> Sequence[Any]:
+    """The messages in a graph's state, a node's update or a `Command`."""
+    if isinstance(state, Command):
+        state = state.update
+    if isinstance(state, list):
+        if state and isinstance(state[0], Command):
+            return [message for update in state for message in messages_in(update)]
+        return state if state and isinstance(state[-1], BaseMessage) else ()
+    found = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
+    if isinstance(found, BaseMessage):
+        return [found]
+    return found if isinstance(found, list | tuple) else ()
+
+
+def trailing_results(messages: Sequence[Any]) -> Iterator[ToolMessage]:
+    """The tool messages at the end of a list, last first."""
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            return
+        yield message

@@ -1,0 +1,241 @@
+"""Model calls: their text, reasoning, tool calls and usage."""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.outputs import LLMResult
+
+from thinkwire import events as ev
+from thinkwire.capture.attempts import fresh_id
+from thinkwire.capture.calls import Call
+from thinkwire.capture.display import display
+from thinkwire.capture.messages import message_view, text_of, tool_calls_of
+from thinkwire.capture.react import ReActSplitter
+from thinkwire.capture.server_tools import ServerTools
+from thinkwire.capture.tree import Span, Start
+from thinkwire.capture.truncation import StreamedCalls
+from thinkwire.errors import TruncatedToolCall
+
+# The key of the model call that this task or thread began last.
+_latest: ContextVar[int] = ContextVar("thinkwire_latest_model", default=0)
+
+
+def _withhold(text: str) -> None:
+    pass
+
+
+class ModelSpan(Span):
+    error_code = "model_error"
+
+    _source: str | None = None
+    """Which of the two token callbacks this call uses, since some providers fire both."""
+    _callbacks = 0
+    _wrote_text = _wrote_reasoning = False
+    _write_text: Callable[[str], None] = staticmethod(_withhold)
+    _write_reasoning: Callable[[str], None] = staticmethod(_withhold)
+    _wrapper: "ModelSpan | None" = None
+    _inner_calls = 0
+    _inner_usage: ev.Usage | None = None
+    _react: ReActSplitter | None = None
+    _server_tools: ServerTools | None = None
+    _streamed_calls: StreamedCalls | None = None
+    _prompt: Any = None
+    _shows_text = False
+
+    def open(self, start: Start) -> None:
+        tree, visibility = self.tree, self.tree.visibility
+        self._wrapper = wrapper = self._enclosing_model(start)
+        if wrapper:
+            wrapper._inner_calls += 1
+        # A wrapper and the first model that it calls are one request to a provider.
+        if not wrapper or wrapper._inner_calls > 1:
+            tree.check("max_llm_calls")
+            tree.check("max_total_tokens")
+            tree.raise_if_halted()
+            tree.budget.spend("max_llm_calls")
+        if wrapper:
+            return
+        _latest.set(self.key)
+        if tree.guardrails.max_total_tokens is not None:
+            self._prompt = start.input
+        options = {**(start.extra.get("invocation_params") or {}), **_options(start)}
+        structured = not visibility.debug and bool(options.get("ls_structured_output_format"))
+        self._shows_args = not self.quiet and not structured
+        self._shows_text = visibility.debug or (self._shows_args and not _wants_json(options))
+        self._shows_text &= self.speaks and (visibility.results or self.tool is None)
+        model = start.metadata.get("ls_model_name") or start.name
+        messages = display(list(map(_prompt_view, start.input))) if visibility.debug else None
+        self.show(ev.LlmStart, step_id := fresh_id(), model=str(model), messages=messages)
+        if self._shows_text:
+            self._write_text = tree.host.lane(ev.Token, step_id)
+            if visibility.reasoning:
+                self._write_reasoning = tree.host.lane(ev.Reasoning, step_id)
+            if self._speaks_react(start, options):
+                self._react = ReActSplitter(self._write_reasoning, self._write_text)
+                self._write_text = self._react.write
+
+    def _enclosing_model(self, start: Start) -> "ModelSpan | None":
+        """LangChain reports a model inside a model as its sibling.
+
+        The caller of a model can't go on before that model's first chunk. So until then, a call
+        that starts in the same context can only come from inside it, or belong to its batch.
+        """
+        outer = self.tree.board.spans.get(_latest.get())
+        if not isinstance(outer, ModelSpan) or outer.tree is not self.tree:
+            return None
+        if outer._source or outer.status or (start.extra.get("batch_size") or 1) > 1:
+            return None
+        return outer
+
+    def _speaks_react(self, start: Start, options: Mapping[str, Any]) -> bool:
+        stop = str(options.get("stop") or "")
+        if "Observation" in stop or "</tool_input>" in stop:
+            return True
+        span = self.parent
+        while span and span is not self.tool and span.name != "AgentExecutor":
+            span = span.parent
+        in_executor = span is not None and span is not self.tool
+        return in_executor and any("Action Input:" in _prompt_view(m)["text"] for m in start.input)
+
+    def on_token(self, token: Any, chunk: Any) -> None:
+        """The per-token path."""
+        if self._source != "tokens":
+            if self._source:
+                return
+            self._source = "tokens"
+        if self.copies > 1 and self._is_copy():
+            return
+        message = getattr(chunk, "message", None)
+        if message is None:
+            self._text(text_of(token))
+            return
+        tree = self.tree
+        if self._wrapper or (message is tree.last_chunk and self is not tree.last_speaker):
+            return
+        tree.last_chunk, tree.last_speaker = message, self
+        if type(token) is str and token and not message.additional_kwargs:
+            self._wrote_text = True
+            self._write_text(token)
+        elif message.content or message.additional_kwargs:
+            self._read_blocks(message, text=True, reasoning=True)
+        if calls := getattr(message, "tool_call_chunks", None):
+            self._streamed_calls = self._streamed_calls or StreamedCalls()
+            self._streamed_calls.add(calls)
+
+    def on_stream_event(self, event: Mapping[str, Any]) -> None:
+        if event.get("event") != "content-block-delta" or self._source == "tokens":
+            return
+        self._source = "events"
+        if self.copies > 1 and self._is_copy():
+            return
+        delta = event["delta"]
+        if delta["type"] == "text-delta":
+            self._text(delta["text"])
+        elif delta["type"] == "reasoning-delta":
+            self._reasoning(delta["reasoning"])
+
+    def _is_copy(self) -> bool:
+        self._callbacks += 1
+        return self._callbacks % self.copies != 1
+
+    def _text(self, text: str) -> None:
+        if text:
+            self._wrote_text = True
+            self._write_text(text)
+
+    def _reasoning(self, text: str | None) -> None:
+        if text:
+            self._wrote_reasoning = True
+            self._write_reasoning(text)
+
+    def _read_blocks(self, message: BaseMessage, *, text: bool, reasoning: bool) -> None:
+        blocks: list[Any] = [] if isinstance(message.content, str) else message.content_blocks
+        if reasoning and not any(block["type"] == "reasoning" for block in blocks):
+            self._reasoning(message.additional_kwargs.get("reasoning_content"))
+        if text and isinstance(message.content, str):
+            self._text(message.content)
+        for block in blocks:
+            if block["type"] == "text" and text:
+                self._text(block.get("text", ""))
+            elif block["type"] == "reasoning" and reasoning:
+                self._reasoning(block.get("reasoning"))
+            elif block["type"].startswith("server_tool_"):
+                self._server_tools = self._server_tools or ServerTools(self)
+                self._server_tools.read(block)
+
+    def succeed(self, output: LLMResult) -> None:
+        tree = self.tree
+        generation = output.generations[0][0]
+        message = getattr(generation, "message", None) or AIMessage(generation.text)
+        usage = _usage_of(message, output.llm_output) or self._inner_usage
+        if self._wrapper:
+            self._wrapper._inner_usage = usage and usage.plus(self._wrapper._inner_usage)
+            self.close("ok")
+            return
+        # A cached reply, or a model that can't stream, has sent no tokens.
+        self._read_blocks(message, text=not self._wrote_text, reasoning=not self._wrote_reasoning)
+        if self._react:
+            self._react.close()
+        cut_off = bool(self._streamed_calls and self._streamed_calls.invalidate_cut_off(message))
+        text = text_of(message.content)
+        tree.calls.note_reply(text, shown=self._shows_text, withheld=not self._shows_args)
+        if self.parent is None:
+            tree.answer = text if self._shows_args and text else None
+        self.close("ok", tool_calls=self._register_calls(message) or None, usage=usage)
+        if usage:
+            tree.usage = usage.plus(tree.usage)
+        if cut_off:
+            tree.host.halt(TruncatedToolCall("The model ran out of room in a tool call."))
+        if tree.guardrails.max_total_tokens is not None:
+            spent = usage.total_tokens if usage else self._estimate_tokens(message)
+            tree.budget.spend("max_total_tokens", spent)
+            tree.check("max_total_tokens", 0)
+
+    def _estimate_tokens(self, reply: BaseMessage) -> int:
+        prompt, self._prompt = self._prompt, None
+        return count_tokens_approximately([*prompt, reply])
+
+    def _register_calls(self, message: BaseMessage) -> list[ev.ToolCall]:
+        shown = []
+        for call in tool_calls_of(vars(message)):
+            self.tree.calls.add(Call(call.name, call.id, call.args, self._shows_args, self.node))
+            if not self.tree.visibility.view(call.name).hide:
+                args = display(call.args) if self._shows_args else None
+                shown.append(ev.ToolCall(call.name, call.id, args))
+        return shown
+
+    def close(self, status: ev.StepStatus, **fields: Any) -> None:
+        if self._server_tools:
+            self._server_tools.close(status)
+        self._write_text = self._write_reasoning = _withhold
+        self._react = self._server_tools = self._streamed_calls = None
+        super().close(status, **fields)
+
+    def end_event(self, **fields: Any) -> ev.StepEnd:
+        return ev.LlmEnd(**fields)
+
+
+def _options(start: Start) -> dict[str, Any]:
+    return {key: value for key, value in (start.extra.get("options") or {}).items() if value}
+
+
+def _wants_json(options: Mapping[str, Any]) -> bool:
+    """Whether the call asks the provider itself for structured output."""
+    wanted = options.get("response_format") or (options.get("output_config") or {}).get("format")
+    return bool(wanted) and wanted != {"type": "text"}
+
+
+def _prompt_view(prompt: Any) -> dict[str, Any]:
+    return {"role": "user", "text": prompt} if isinstance(prompt, str) else message_view(prompt)
+
+
+def _usage_of(message: BaseMessage, llm_output: Mapping[str, Any] | None) -> ev.Usage | None:
+    if usage := getattr(message, "usage_metadata", None):
+        return ev.Usage(usage["input_tokens"], usage["output_tokens"], usage["total_tokens"])
+    if isinstance(usage := (llm_output or {}).get("token_usage"), dict) and usage:
+        given, made = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+        return ev.Usage(given, made, usage.get("total_tokens") or given + made)
+    return None

@@ -1,0 +1,186 @@
+"""Tool calls and retrievers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.documents import Document
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+
+from thinkwire import events as ev
+from thinkwire.capture.calls import Call
+from thinkwire.capture.display import display, display_text
+from thinkwire.capture.guardrails import Invocation, LoopWatch
+from thinkwire.capture.messages import messages_in, parsed, trailing_results
+from thinkwire.capture.tree import Span, Start, status_of
+from thinkwire.errors import LoopDetected
+
+
+def same_input(one: Any, other: Any) -> bool:
+    """Whether a wrapper passed its input on, as it is or with the one key added or dropped."""
+
+    def bare(value: Any) -> Any:
+        return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
+
+    try:
+        return bool(bare(one) == bare(other))
+    except Exception:  # Arrays, for one, refuse to be compared.
+        return False
+
+
+class ToolSpan(Span):
+    error_code = "tool_error"
+
+    input: Any = None
+    call_id: str | None = None
+    _invocation: tuple[LoopWatch, Invocation] | None = None
+    _is_unknown = False
+
+    def open(self, start: Start) -> None:
+        tree = self.tree
+        self.input, self.call_id = start.input, start.extra.get("tool_call_id")
+        agent_scope, self.tool = self.tool, self
+        if self._is_wrapped():
+            return
+        call = self._claim_call()
+        if self.name == "_Exception":
+            tree.warn("parse_error", "The model's output could not be read, so it will try again.")
+            return
+        tree.check("max_tool_calls")
+        tree.raise_if_halted()
+        tree.budget.spend("max_tool_calls")
+        is_retry = call is not None and call.started
+        if not is_retry and self.name not in tree.guardrails.loop_exempt:
+            if agent_scope not in tree.loops:
+                tree.loops[agent_scope] = LoopWatch(tree.guardrails.loop_repetitions)
+            watch = tree.loops[agent_scope]
+            self._invocation = watch, watch.begin(self.name, self.input)
+        self.show_call(call)
+
+    def show_call(self, call: Call | None) -> None:
+        visibility = self.tree.visibility
+        view = visibility.view(self.name)
+        if call:
+            self.tree.calls.start(call)
+        if view.hide:
+            return
+        if self.quiet or (call and not call.shown):
+            args = None
+        elif call:
+            # Not the tool's input, to which middleware may have added.
+            args = display(parsed(call.args))
+        else:
+            args = display(self.input) if visibility.results else None
+        step_id = self.stable_id("tool", self.name, self.call_id or display(self.input), call=call)
+        label = view.label_for(args)
+        self.show(
+            ev.ToolStart, step_id, name=self.name, tool_call_id=self.call_id, args=args, label=label
+        )
+
+    def _is_wrapped(self) -> bool:
+        """Whether this is the inner half of `Tool(func=inner.invoke)`."""
+        outer = self.parent
+        return (
+            isinstance(outer, ToolSpan)
+            and self.is_first_child
+            and outer.status is None
+            and self.call_id in (None, outer.call_id)
+            and same_input(self.input, outer.input)
+        )
+
+    def _claim_call(self) -> Call | None:
+        if self.name == "invalid_tool" and isinstance(self.input, dict):
+            # AgentExecutor's stand-in for a tool that does not exist.
+            self._is_unknown = True
+            self.name = str(self.input.get("requested_tool_name"))
+        if self.parent and (action := self.parent.take_action(self.name, self.input)):
+            self.call_id = action.id
+            return action
+        return self.tree.calls.find(self.call_id, self.name, self.input)
+
+    def succeed(self, output: Any) -> None:
+        tree = self.tree
+        if self.parent is None:
+            tree.answer = None
+        result, failed = self._unwrap(output)
+        if self.step_id is None:
+            self.close("ok")
+        elif failed or self._is_unknown:
+            self.close("error", error=tree.failures.of_text(str(result), self.error_code))
+        else:
+            shown = None if self.quiet else tree.visibility.result_of(self.name, result)
+            self.close("ok", result=shown)
+        self._watch_for_loop(result)
+
+    def fail(self, exception: BaseException) -> None:
+        super().fail(exception)
+        failed = status_of(exception) == "error"
+        self._watch_for_loop((type(exception), exception.args) if failed else object())
+
+    def _unwrap(self, output: Any) -> tuple[Any, bool]:
+        """What the model gets, and whether that is a failure. A `Command` may hold all state."""
+        first = output[0] if isinstance(output, list) and output else output
+        if isinstance(first, Command) and self.call_id:
+            self.tree.calls.commands.add(self.call_id)
+        if isinstance(first, Command | ToolMessage):
+            parts = output if isinstance(output, list) else [output]
+            messages = [
+                message
+                for part in parts
+                for message in ([part] if isinstance(part, ToolMessage) else messages_in(part))
+            ]
+            output = next(trailing_results(messages), None)
+        if isinstance(output, ToolMessage):
+            return output.content, output.status == "error"
+        return output, False
+
+    def _watch_for_loop(self, result: Any) -> None:
+        tree = self.tree
+        tree.loops.pop(self, None)
+        if self._invocation:
+            (watch, invocation), self._invocation = self._invocation, None
+            if cycle := watch.finish(invocation, result):
+                names = ["a tool" if tree.visibility.view(name).hide else name for name in cycle]
+                loop = LoopDetected(names, tree.guardrails.loop_repetitions)
+                tree.warn(loop.code, str(loop), step_id=self.step_id)
+                if tree.guardrails.stop_on_loop:
+                    tree.host.halt(loop)
+
+    def end_event(self, **fields: Any) -> ev.StepEnd:
+        return ev.ToolEnd(tool_call_id=self.call_id, **fields)
+
+
+def report_unrun_calls(node: Span, output: Any) -> None:
+    """A call that was rejected, or names no real tool, shows only as a message in the state."""
+    tree = node.tree
+    for message in reversed(list(trailing_results(messages_in(output)))):
+        call = tree.calls.unstarted(message.tool_call_id)
+        if call and call.node is node and message.status != "error":
+            tree.calls.start(call)  # Structured output, which poses as a tool.
+        elif call:
+            span = ToolSpan(tree, node, 0, None, Start(call.name, call.args, (), {}, {}))
+            span.call_id = call.id
+            span.show_call(call)
+            span.succeed(message)
+
+
+class RetrieverSpan(Span):
+    error_code = "retriever_error"
+
+    def open(self, start: Start) -> None:
+        tree, query = self.tree, str(start.input)
+        self.tool = self
+        shown = not self.quiet and (tree.visibility.results or tree.calls.was_written(query))
+        step_id = self.stable_id("retriever", self.name, query)
+        self.show(
+            ev.RetrieverStart, step_id, name=self.name, query=display_text(query) if shown else None
+        )
+
+    def succeed(self, output: Sequence[Document]) -> None:
+        if self.parent is None:
+            self.tree.answer = None
+        shown = self.tree.visibility.results and not self.quiet
+        self.close("ok", count=len(output), documents=display(output) if shown else None)
+
+    def end_event(self, **fields: Any) -> ev.StepEnd:
+        return ev.RetrieverEnd(**{"count": 0, **fields})
