@@ -1,0 +1,232 @@
+"""The front door."""
+
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from typing import Any, Self
+from urllib.parse import quote
+from uuid import UUID
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.types import Command
+
+from thinkwire import events as ev
+from thinkwire.capture.attempts import digest, fresh_id
+from thinkwire.capture.guardrails import Guardrails
+from thinkwire.capture.handler import StreamHandler
+from thinkwire.capture.visibility import Detail, ToolView, Visibility
+from thinkwire.log.leases import Leases
+from thinkwire.log.pump import Pump
+from thinkwire.log.reader import Reader
+from thinkwire.log.state import decode_state
+from thinkwire.runs import shutdown
+from thinkwire.runs.answering import take_answer
+from thinkwire.runs.feeding import Block, Run, new_handler
+from thinkwire.runs.history import Histories, read_transcript
+from thinkwire.runs.pauses import resume_command
+from thinkwire.runs.stopping import delete_channel, stop_everything
+from thinkwire.runs.turns import Job, start_turn
+from thinkwire.runs.worker import Worker
+from thinkwire.stores import Store, store_from_url
+from thinkwire.transcript import Transcript
+
+User = str | int | UUID | None
+
+_CHANNEL_ID = re.compile(r"[A-Za-z0-9_.:@-]{1,128}")
+
+
+class ChannelInfo(ev.Record):
+    id: str
+    updated_at: int
+    title: str | None = None
+    """The start of its first message."""
+
+
+class ChannelList(ev.Record):
+    channels: list[ChannelInfo]
+    next: str | None = None
+    """Pass it as `before` for the next page."""
+
+
+class Hub:
+    """Owns the store, and the runs of this process.
+
+    It opens nothing until it is used, and works after a fork and under any event loop. Every
+    method that takes a channel id also takes `user`: the pair names the channel.
+    """
+
+    def __init__(
+        self,
+        store: str | Store,
+        *,
+        detail: Detail = "steps",
+        tools: Mapping[str, ToolView] | None = None,
+        text_from: Iterable[str] | None = None,
+        reasoning: bool = True,
+        stream_tokens: bool = True,
+        guardrails: Guardrails | None = None,
+        lease: float = 20,
+        ttl: float | None = None,
+        max_turns: int = 10_000,
+        grace: float = 5,
+    ) -> None:
+        for name, value in {"lease": lease, "ttl": ttl, "max_turns": max_turns}.items():
+            if not (
+                (name, value) == ("ttl", None) or (isinstance(value, int | float) and value > 0)
+            ):
+                raise ValueError(f"{name} must be a positive number, not {value!r}.")
+        self.worker = Worker(
+            pump=Pump(
+                store_from_url(store) if isinstance(store, str) else store, Leases(lease), ttl
+            ),
+            visibility=Visibility(detail, tools, text_from, reasoning),
+            guardrails=guardrails or Guardrails(),
+            stream_tokens=stream_tokens,
+            max_turns=max_turns,
+            grace=grace,
+        )
+        self.histories = Histories(self.worker.pump)
+        self.resumers: list[Callable[[], Awaitable[Job]] | None] = []
+        """For each app with an agent, how to resume its turns without a request, if it can."""
+
+    def thread_id(self, channel_id: str, *, user: User = None) -> str:
+        """The graph's thread id. It names the channel's log too."""
+        if not isinstance(channel_id, str) or not _CHANNEL_ID.fullmatch(channel_id):
+            raise ValueError(
+                f"A channel id is a string of 1 to 128 of A-Z a-z 0-9 _ . : @ -, "
+                f"and {channel_id!r:.140} is not."
+            )
+        return channel_id if user is None else f"{_folder(user)}/{channel_id}"
+
+    def handler(
+        self, channel_id: str, *, user: User = None, guardrails: Guardrails | None = None
+    ) -> StreamHandler:
+        """A callback handler. A run lasts while any top-level call that carries it is open."""
+        return new_handler(self.worker, self.thread_id(channel_id, user=user), guardrails)
+
+    def run(
+        self,
+        channel_id: str,
+        *,
+        user: User = None,
+        name: str | None = None,
+        message: str | None = None,
+        guardrails: Guardrails | None = None,
+    ) -> Block:
+        """A `with` or `async with` block that is one run; with `message`, a turn."""
+        key = self.thread_id(channel_id, user=user)
+        return Block(self.worker, key, name, _message(message), guardrails)
+
+    async def start(
+        self,
+        channel_id: str,
+        runnable: Runnable[Any, Any],
+        input: Any,
+        *,
+        user: User = None,
+        message: str | None = None,
+        config: RunnableConfig | None = None,
+        context: Any = None,
+        guardrails: Guardrails | None = None,
+    ) -> Run:
+        """Start a turn in the background. Raises `ChannelBusy` while another is live."""
+        key, job = self.thread_id(channel_id, user=user), Job(runnable, config, context, guardrails)
+        return await start_turn(self.worker, key, job, input, _message(message))
+
+    def events(
+        self, channel_id: str, *, user: User = None, after: str | None = None
+    ) -> AsyncGenerator[ev.Event]:
+        """Everything after a cursor, then each new event, without end."""
+        return _follow(self.worker.pump, self.thread_id(channel_id, user=user), after)
+
+    async def transcript(self, channel_id: str, *, user: User = None) -> Transcript:
+        return await read_transcript(self.worker.pump, self.thread_id(channel_id, user=user))
+
+    async def answer(
+        self, channel_id: str, question_id: str, answer: Any, *, user: User = None
+    ) -> None:
+        """Answer a question, or dismiss it with `None`."""
+        key = self.thread_id(channel_id, user=user)
+        resumer = self.resumers[0] if len(self.resumers) == 1 else None
+        await take_answer(self.worker, key, question_id, answer, resumer)
+
+    async def resume_command(self, channel_id: str, *, user: User = None) -> Command[Any] | None:
+        """What continues a paused run, once all of its questions are answered."""
+        pump, key = self.worker.pump, self.thread_id(channel_id, user=user)
+        state = await pump.request(pump.channel(key), lambda draft: draft.state)
+        pause = state.pauses.get(digest(key)) or next(reversed(state.pauses.values()), None)
+        return resume_command(state, pause) if pause else None
+
+    async def cancel(self, channel_id: str, *, user: User = None) -> None:
+        """Stop every live run on the channel, on any worker, and cancel its open questions."""
+        pump = self.worker.pump
+        await pump.request(pump.channel(self.thread_id(channel_id, user=user)), stop_everything)
+
+    async def delete(
+        self, channel_id: str, agent: Runnable[Any, Any] | None = None, *, user: User = None
+    ) -> None:
+        """Cancel, wait for the runs to end, then erase the log and the agent's thread."""
+        key = self.thread_id(channel_id, user=user)
+        await delete_channel(self.worker.pump, key, agent)
+        self.histories.forget(key)
+
+    async def channels(
+        self, *, user: User, before: str | None = None, limit: int = 50
+    ) -> ChannelList:
+        """A page of a user's channels, newest first."""
+        return await list_channels(self.worker.pump, _folder(user), before, limit)
+
+    def close(self) -> None:
+        """End live runs at once, flush, and let go of the store."""
+        shutdown.close(self.worker)
+
+    async def aclose(self) -> None:
+        """Like `close`, after live runs have had `grace` seconds to finish."""
+        await shutdown.drain(self.worker)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+async def list_channels(
+    pump: Pump, folder: str | None, before: str | None, limit: int
+) -> ChannelList:
+    """The channels in one user's folder, or all of them under their full names."""
+    if not 1 <= limit <= 200:
+        raise ValueError("limit must be from 1 to 200.")
+    if before is not None and not re.fullmatch(r"[0-9]{1,18}", before):
+        raise ValueError("before must be the `next` of an earlier page.")
+    touched = None if before is None else int(before)
+    found = await pump.call(lambda connection: connection.channels(folder, touched, limit + 1))
+    page = [
+        ChannelInfo(
+            id=listing.channel.removeprefix(f"{folder}/") if folder else listing.channel,
+            updated_at=listing.touched // 1000,
+            title=decode_state(listing.state).title,
+        )
+        for listing in found[:limit]
+    ]
+    return ChannelList(page, str(found[limit - 1].touched) if len(found) > limit else None)
+
+
+async def _follow(pump: Pump, key: str, after: str | None) -> AsyncGenerator[ev.Event]:
+    with Reader(pump, key, after) as reader:
+        while True:
+            for batch in await reader.next():
+                for event in batch.events():
+                    yield event
+
+
+def _folder(user: User) -> str:
+    if type(user) is bool or not isinstance(user, str | int | UUID) or user == "":
+        raise ValueError(f"A user is an id, such as a non-empty string, not {user!r:.60}.")
+    # Quoted, it holds no slash, and nor does a channel id: no two pairs can meet.
+    return quote(str(user), safe="@", errors="surrogatepass")
+
+
+def _message(text: str | None) -> ev.Message | None:
+    if text is not None and not isinstance(text, str):
+        raise TypeError("message must be the user's text, as a string.")
+    return None if text is None else ev.Message(fresh_id(), text)

@@ -1,0 +1,1 @@
+"""A run's life: its start, questions, stop and end."""

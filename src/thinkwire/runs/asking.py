@@ -1,0 +1,187 @@
+"""What a tool or node calls: `ask`, `ask_user`, `progress` and `emit`."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.types import interrupt
+from pydantic import BaseModel, Field
+
+from thinkwire import events as ev
+from thinkwire.capture.display import display_text
+from thinkwire.capture.handler import send_custom, send_progress, whereabouts
+from thinkwire.capture.messages import parsed
+from thinkwire.errors import NoAnswer
+from thinkwire.log import timers
+from thinkwire.log.pump import result_of
+from thinkwire.log.state import Question
+from thinkwire.runs.pauses import DURABLE, new_question
+from thinkwire.runs.run import LiveRun
+from thinkwire.runs.schemas import check_schema
+
+DEFAULT_TIMEOUT = 600.0
+"""Long enough to look something up, and short enough that an abandoned chat lets go."""
+
+_DESCRIPTION = (
+    "Ask the user one question and wait for the answer. "
+    "Use it when you need something that only they can tell you."
+)
+_UNANSWERED = {
+    "dismissed": "The user chose not to answer. Go on without the answer if you can.",
+    "expired": "Nobody answered in time. Go on without the answer if you can.",
+    "cancelled": "The question was withdrawn, and nobody answered.",
+}
+
+
+def progress(text: str) -> None:
+    """Say what the current step is doing. Outside a run, it does nothing."""
+    for tree, span in whereabouts().items():
+        send_progress(tree, span, text)
+
+
+def emit(name: str, data: Any) -> None:
+    """Send a `custom` event. Outside a run, it does nothing."""
+    for tree, span in whereabouts().items():
+        send_custom(tree, span, name, data)
+
+
+def ask(
+    question: str,
+    *,
+    choices: Sequence[str] | None = None,
+    schema: dict[str, Any] | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Any:
+    """Ask the user, and block until they answer. Raises `NoAnswer` if they don't."""
+    if asyncio._get_running_loop():
+        raise RuntimeError(
+            "ask() would block the event loop that has to take the answer. Use `await aask(...)`, "
+            "or call the agent with `await agent.ainvoke(...)`."
+        )
+    with _asking(question, choices, schema, timeout) as closed:
+        return _answer_to(closed.result())
+
+
+async def aask(
+    question: str,
+    *,
+    choices: Sequence[str] | None = None,
+    schema: dict[str, Any] | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+) -> Any:
+    """Ask the user, and wait without a thread. Raises `NoAnswer` if they don't answer."""
+    with _asking(question, choices, schema, timeout) as closed:
+        return _answer_to(await result_of(closed))
+
+
+@contextmanager
+def _asking(
+    text: str, choices: Sequence[str] | None, schema: dict[str, Any] | None, timeout: float | None
+) -> Iterator[Future[Question]]:
+    if not isinstance(text, str) or not text.strip():
+        raise ValueError("A question needs some text.")
+    if isinstance(choices, str) or not all(isinstance(choice, str) for choice in choices or ()):
+        raise ValueError('choices must be a list of strings, such as ["yes", "no"].')
+    _check_timeout(timeout)
+    if schema is not None:
+        check_schema(schema)
+    tree, span = next(iter(whereabouts().items()), (None, None))
+    if tree is None or not isinstance(run := tree.host, LiveRun):
+        raise RuntimeError(
+            "There is nobody to ask outside a thinkwire run. Call the agent inside "
+            "`with hub.run(channel_id)`, or with `{'callbacks': [hub.handler(channel_id)]}`."
+        )
+    question = new_question(run.id, display_text(text), list(choices or ()), schema)
+    question.text_only = schema is None
+    request = question.request
+    request.step_id = span.nearest_step() if span else None
+    request.expires_at = None if timeout is None else request.ts + int(timeout * 1000)
+    ev.encode(question)  # A schema that is not JSON has to fail here, not in the store's thread.
+    closed = run.ask(question)
+    timer = timeout and timers.call_later(timeout, partial(run.expire, request.question_id))
+    try:
+        yield closed
+    finally:
+        if timer:
+            timer.cancel()
+        run.forget(request.question_id)
+
+
+def _check_timeout(timeout: float | None) -> None:
+    if timeout is not None and not 0 < timeout < float("inf"):
+        raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}.")
+
+
+def _answer_to(question: Question) -> Any:
+    if question.outcome != "answered":
+        raise NoAnswer(question.outcome or "cancelled")
+    return question.answer
+
+
+class _Question(BaseModel):
+    question: str = Field(description="The question, as the user should read it.")
+
+
+class _QuestionWithChoices(_Question, coerce_numbers_to_str=True):
+    choices: list[str] | None = Field(
+        default=None, description="Likely answers to offer. The user may also type another."
+    )
+
+
+def make_ask_user(
+    *,
+    name: str = "ask_user",
+    description: str = _DESCRIPTION,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    choices: bool = True,
+    durable: bool = False,
+) -> BaseTool:
+    """A tool that lets a model ask the user.
+
+    `choices=False` gives the single-input tool that classic agents need. `durable=True` pauses
+    the graph instead of waiting, so the question survives a restart and has no time-out.
+    """
+    _check_timeout(timeout)
+
+    def unpack(question: str, choices: list[str] | None) -> tuple[str, list[str] | None]:
+        # A classic ReAct agent hands over its JSON arguments as the one string.
+        if isinstance(packed := parsed(question), dict) and "question" in packed:
+            arguments = _QuestionWithChoices.model_validate(packed)
+            return arguments.question, arguments.choices
+        return question, choices
+
+    def ask_now(question: str, choices: list[str] | None = None) -> Any:
+        question, choices = unpack(question, choices)
+        if not question.strip():
+            return "The question was empty, so it was not asked."
+        if durable:
+            answer = interrupt({"type": DURABLE, "question": question, "choices": choices})
+            return _UNANSWERED["dismissed"] if answer is None else answer
+        try:
+            return ask(question, choices=choices, timeout=timeout)
+        except NoAnswer as silence:
+            return _UNANSWERED[silence.outcome]
+
+    async def ask_async(question: str, choices: list[str] | None = None) -> Any:
+        question, choices = unpack(question, choices)
+        if durable or not question.strip():
+            return ask_now(question, choices)
+        try:
+            return await aask(question, choices=choices, timeout=timeout)
+        except NoAnswer as silence:
+            return _UNANSWERED[silence.outcome]
+
+    return StructuredTool(
+        name=name,
+        description=description,
+        args_schema=_QuestionWithChoices if choices else _Question,
+        func=ask_now,
+        coroutine=ask_async,
+    )
+
+
+ask_user = make_ask_user()

@@ -1,0 +1,134 @@
+"""LangGraph's interrupts as questions, and their answers as the command that resumes the graph."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from langgraph.types import Command, Interrupt
+
+from thinkwire import events as ev
+from thinkwire.capture.attempts import fresh_id
+from thinkwire.capture.display import display, display_text, display_whole
+from thinkwire.capture.masking import MASK
+from thinkwire.log.state import Pause, Question, State
+
+DURABLE = "thinkwire_question"
+"""The `type` of the interrupt value that a durable `ask_user` raises."""
+
+_TEXT_KEYS = ("question", "message", "text", "prompt", "instruction", "description")
+_CHOICE_KEYS = ("choices", "options")
+_DECISIONS = ["approve", "edit", "reject", "respond"]
+
+
+def new_question(
+    run_id: str, text: str, choices: list[str] | None, schema: dict[str, Any] | None
+) -> Question:
+    request = ev.ClarificationRequest(
+        run_id=run_id,
+        question_id=fresh_id(),
+        kind="form" if schema is not None else "choice" if choices else "text",
+        text=text,
+        choices=choices or None,
+        schema=schema,
+    )
+    return Question(request)
+
+
+def questions_for(run_id: str, interrupts: Iterable[Interrupt]) -> list[Question]:
+    questions = []
+    for interrupt in interrupts:
+        for question in _questions_in(run_id, interrupt):
+            question.interrupt_id = interrupt.id
+            questions.append(question)
+    if questions:
+        return questions
+    static_breakpoint = new_question(run_id, "Continue?", ["Continue"], None)
+    static_breakpoint.dismissal_resumes = False
+    return [static_breakpoint]
+
+
+def _questions_in(run_id: str, interrupt: Interrupt) -> Iterator[Question]:
+    value = interrupt.value
+    fields = value if isinstance(value, dict) else {}
+    schema = interrupt.response_schema if isinstance(interrupt.response_schema, dict) else None
+    if "action_requests" in fields and "review_configs" in fields:
+        allowed = {c["action_name"]: c["allowed_decisions"] for c in fields["review_configs"]}
+        for action in fields["action_requests"]:
+            question = _approval(run_id, action, allowed[action["name"]], None)
+            question.batched = True
+            yield question
+    elif fields.get("type") == "tool_approval":
+        yield _approval(run_id, fields, _decisions_in(schema), schema)
+    elif fields.get("type") == DURABLE:
+        question = new_question(run_id, fields["question"], fields["choices"], None)
+        question.text_only = True
+        yield question
+    else:
+        texts = (value, *map(fields.get, _TEXT_KEYS), "Your input is needed.")
+        text = next(text for text in texts if isinstance(text, str))
+        choices = next(filter(_are_choices, map(fields.get, _CHOICE_KEYS)), None)
+        question = new_question(run_id, display_text(text), choices and list(choices), schema)
+        question.request.data = None if isinstance(value, str) else display(value)
+        # LangGraph would check a missing answer against the schema, and fail.
+        question.dismissal_resumes = schema is None
+        yield question
+
+
+def _are_choices(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+
+
+def _decisions_in(schema: Mapping[str, Any] | None) -> list[str]:
+    if schema is None:
+        return _DECISIONS
+    if "discriminator" in schema:
+        return [kind for kind in _DECISIONS if kind in schema["discriminator"]["mapping"]]
+    return [schema["properties"]["type"]["const"]]
+
+
+def _approval(
+    run_id: str, action: Mapping[str, Any], allowed: list[str], schema: dict[str, Any] | None
+) -> Question:
+    name, args = action["name"], action["args"]
+    shown = display_whole(args)
+    # The stock description spells out the raw arguments, and a custom one may quote them.
+    text = str(action.get("description") or f"Allow {name}?")
+    text = text.removesuffix(f"\n\nTool: {name}\nArgs: {args}")
+    for secret in _masked_values(args, shown):
+        text = text.replace(secret, MASK)
+    question = new_question(run_id, display_text(text), None, schema)
+    question.request.kind = "approval"
+    question.request.data = {"name": name, "args": shown, "allowed_decisions": list(allowed)}
+    if call_id := action.get("tool_call_id"):
+        question.request.data["tool_call_id"] = call_id
+    question.dismissal_resumes = "reject" in allowed
+    if "edit" in allowed and shown != args:
+        question.original_args = args
+    return question
+
+
+def _masked_values(value: Any, shown: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _masked_values(item, shown.get(key) if isinstance(shown, dict) else shown)
+    elif isinstance(value, list):
+        counterparts = shown if isinstance(shown, list) else [shown] * len(value)
+        for item, counterpart in zip(value, counterparts, strict=False):
+            yield from _masked_values(item, counterpart)
+    elif shown == MASK and str(value):
+        yield str(value)
+
+
+def resume_command(state: State, pause: Pause) -> Command[Any] | None:
+    """The command that continues a pause, once none of its questions is open."""
+    values: dict[str, Any] = {}
+    for question in state.questions_of(pause.run_id):
+        if question.outcome is None:
+            return None
+        answer = question.answer
+        if answer is None and question.request.kind == "approval":
+            answer = {"type": "reject"}
+        if question.interrupt_id and question.batched:
+            values.setdefault(question.interrupt_id, {"decisions": []})["decisions"].append(answer)
+        elif question.interrupt_id:
+            values[question.interrupt_id] = answer
+    return Command(resume=values)

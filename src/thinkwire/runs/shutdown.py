@@ -1,0 +1,91 @@
+"""Ending runs in good order when the process is about to exit.
+
+A mounted app gets no lifespan, and uvicorn runs a host's only after every stream has closed.
+It does wait for the tasks in its own set, though, so one of ours goes there.
+"""
+
+import asyncio
+import atexit
+import signal
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
+from typing import Any
+
+from thinkwire.errors import RunCancelled
+from thinkwire.runs.worker import Worker, workers
+
+_POLL_SECONDS = 0.1
+_UNWIND_SECONDS = 1.0
+
+streams: set[Callable[[], None]] = set()
+"""What ends each open stream. They stay open while runs drain, to carry those runs' ends."""
+
+_watched: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _halt(worker: Worker, *, only_waiting: bool = False) -> None:
+    for run in list(worker.runs):
+        if run.waiting or not only_waiting:
+            run.halt(RunCancelled("The server shut down before the run finished.", "shutdown"))
+
+
+def close(worker: Worker) -> None:
+    """End every run now, and flush. Blocks."""
+    _halt(worker)
+    for run in list(worker.runs):
+        run.finish(None)
+    worker.pump.close()
+
+
+async def drain(worker: Worker) -> None:
+    """Give live runs the grace period, end the rest, and flush."""
+    worker.draining = True
+    try:
+        deadline = time.monotonic() + worker.grace
+        while worker.runs and time.monotonic() < deadline:
+            # Nobody can be expected to answer in the time that is left.
+            _halt(worker, only_waiting=True)
+            await asyncio.sleep(0.02)
+        _halt(worker)
+        while worker.runs and time.monotonic() < deadline + _UNWIND_SECONDS:
+            await asyncio.sleep(0.02)
+        # Not the default pool, which sync tools may have filled.
+        with ThreadPoolExecutor(1) as pool:
+            await asyncio.wrap_future(pool.submit(close, worker))
+    finally:
+        worker.draining = False
+
+
+def watch_for_shutdown() -> None:
+    """Drain when uvicorn is told to exit, if it is uvicorn's loop that we are on."""
+    server: Any = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    if hasattr(server, "server_state") and server not in _watched:
+        # Signal handlers belong to the main thread, so a loop there is the server's.
+        loop = asyncio._get_running_loop()
+        if loop and threading.current_thread() is threading.main_thread():
+            _watched.add(server)
+            task = loop.create_task(_drain_on_exit(server), context=Context())
+            server.server_state.tasks.add(task)
+            task.add_done_callback(server.server_state.tasks.discard)
+
+
+async def _drain_on_exit(server: Any) -> None:
+    while not server.should_exit:
+        await asyncio.sleep(_POLL_SECONDS)
+    draining = list(workers)
+    await asyncio.gather(*map(drain, draining))
+    for worker in draining:
+        worker.draining = True
+    await asyncio.sleep(_POLL_SECONDS)
+    for end_stream in list(streams):
+        end_stream()
+
+
+@atexit.register
+def _close_all() -> None:
+    for worker in list(workers):
+        close(worker)

@@ -1,0 +1,118 @@
+"""Turns that run in the background, and outlive the request that began them."""
+
+import asyncio
+import contextvars
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from thinkwire import events as ev
+from thinkwire.capture.attempts import digest
+from thinkwire.capture.chains import is_plumbing
+from thinkwire.capture.guardrails import Guardrails
+from thinkwire.capture.handler import active_handler
+from thinkwire.log.state import Draft
+from thinkwire.runs.checkpoints import checkpointer_of, graph_of, with_missing_results
+from thinkwire.runs.feeding import Run, confirm, new_turn
+from thinkwire.runs.run import LiveRun
+from thinkwire.runs.shutdown import watch_for_shutdown
+from thinkwire.runs.worker import Worker
+
+
+@dataclass
+class Job:
+    """What a turn will call."""
+
+    runnable: Runnable[Any, Any]
+    config: RunnableConfig | None = None
+    context: Any = None
+    guardrails: Guardrails | None = None
+    resumes_itself: bool = False
+
+    @property
+    def name(self) -> str | None:
+        name = getattr(self.runnable, "name", None)
+        return name if isinstance(name, str) and not is_plumbing(name) else None
+
+
+async def start_turn(
+    worker: Worker, key: str, job: Job, value: Any, message: ev.Message | None
+) -> Run:
+    live = new_turn(worker, key, job.guardrails)
+
+    def begin(draft: Draft) -> None:
+        resuming = isinstance(value, Command) or value is None
+        pause = next(reversed(draft.state.pauses.values()), None) if resuming else None
+        live.begin(draft, job.name, message, pause)
+
+    async def given() -> Any:
+        return value
+
+    await confirm(live, live.open(begin))
+    return launch(live, job, given)
+
+
+async def send_message(
+    worker: Worker,
+    key: str,
+    job: Job,
+    make_input: Callable[[str], Awaitable[Any]],
+    text: str,
+    message_id: str | None,
+) -> str:
+    """Start a turn for a message, unless one with its id has had one. Returns the run's id."""
+    run_id = digest(key, message_id) if message_id else None
+    if run_id:
+        repeated = await worker.pump.call(lambda store: store.is_marked(key, run_id))
+        if repeated:
+            return run_id
+    live = new_turn(worker, key, job.guardrails, run_id)
+
+    def begin(draft: Draft) -> None:
+        if draft.state.last_turn != live.id:
+            live.begin(draft, job.name, ev.Message(message_id or live.id, text))
+            draft.mark = run_id
+
+    if await confirm(live, live.open(begin)):
+        launch(live, job, lambda: make_input(live.id))
+    return live.id
+
+
+def launch(live: LiveRun, job: Job, make_input: Callable[[], Awaitable[Any]]) -> Run:
+    """Run a turn that has begun."""
+    run = Run(live)
+    live.resumes_itself = job.resumes_itself
+    context = contextvars.copy_context()
+    # A turn that is started from inside another run is no part of it.
+    context.run(var_child_runnable_config.set, None)
+    context.run(active_handler.set, run.handler)
+    task = asyncio.create_task(_invoke(live, run, job, make_input), context=context)
+    # Not `finally`, which a task skips if it is cancelled before its first step.
+    task.add_done_callback(lambda _: live.finish(_exception_of(task)))
+    live.task = task
+    watch_for_shutdown()
+    return run
+
+
+async def _invoke(
+    live: LiveRun, run: Run, job: Job, make_input: Callable[[], Awaitable[Any]]
+) -> None:
+    config = merge_configs(run.config, job.config)
+    value = await make_input()
+    if checkpointer_of(job.runnable):
+        value = await with_missing_results(job.runnable, config, value)
+    live.tree.raise_if_halted()
+    options = {} if job.context is None else {"context": job.context}
+    await job.runnable.ainvoke(value, config, **options)
+    graph = graph_of(job.runnable)
+    if live.tree.interrupted and isinstance(graph, Pregel) and not graph.checkpointer:
+        live.tree.interrupted.thread = ""
+
+
+def _exception_of(task: asyncio.Task[None]) -> BaseException | None:
+    return asyncio.CancelledError() if task.cancelled() else task.exception()

@@ -1,0 +1,6 @@
+"""For users' tests and ours. The store contract suite is in `thinkwire.testing.stores`."""
+
+from thinkwire.testing.model import ScriptedChatModel, call
+from thinkwire.testing.rules import check_rules
+
+__all__ = ["ScriptedChatModel", "call", "check_rules"]

@@ -1,0 +1,108 @@
+"""Who may do what."""
+
+import asyncio
+import contextvars
+import hashlib
+import inspect
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from thinkwire.hub import Hub, User
+from thinkwire.web.refusals import Refusal
+
+Action = Literal["read", "send", "answer", "cancel", "delete"]
+UserHook = Callable[[Request], User | Awaitable[User]]
+AuthorizeHook = Callable[[Request, str, Action], bool | Awaitable[bool]]
+
+_COOKIE = "thinkwire_session"
+_COOKIE_VALUE = re.compile(r"[\w-]{43}", re.ASCII)
+_COOKIE_SECONDS = 400 * 86400
+"""The longest that browsers allow."""
+_NEW_COOKIE = "thinkwire.new_session"
+
+# Tools that wait for an answer can fill the shared pools, and hooks are how answers get in.
+_hook_threads = ThreadPoolExecutor(40, thread_name_prefix="thinkwire-hook")
+
+
+async def call_hook(hook: Callable[..., Any], *arguments: Any) -> Any:
+    if hook is browser_session or inspect.iscoroutinefunction(hook):
+        result = hook(*arguments)
+    else:
+        run = contextvars.copy_context().run
+        loop = asyncio.get_running_loop()
+        result = await loop.run_in_executor(_hook_threads, run, hook, *arguments)
+    return await result if inspect.isawaitable(result) else result
+
+
+async def allow_all(request: Request, channel_id: str, action: Action) -> bool:
+    """For `authorize=`: whoever knows a channel's id may do anything with it."""
+    return True
+
+
+def browser_session(request: Request) -> str:
+    """For `user=`: each browser is a user, known by a random HttpOnly cookie."""
+    secret = request.cookies.get(_COOKIE, "")
+    if not _COOKIE_VALUE.fullmatch(secret):
+        secret = request.scope.setdefault(_NEW_COOKIE, secrets.token_urlsafe(32))
+    # The id ends up in the store and in traces, so it must not be the credential.
+    return hashlib.sha256(secret.encode()).hexdigest()[:32]
+
+
+def set_session_cookie(request: Request, response: Response) -> None:
+    if secret := request.scope.get(_NEW_COOKIE):
+        secure = request.url.scheme == "https"
+        response.set_cookie(_COOKIE, secret, _COOKIE_SECONDS, secure=secure, httponly=True)
+
+
+@dataclass(frozen=True)
+class Grant:
+    """Proof that a request may act on a channel."""
+
+    request: Request
+    channel_id: str
+    user: User
+    key: str
+
+
+class Access:
+    def __init__(self, hub: Hub, user: UserHook | None, authorize: AuthorizeHook | None) -> None:
+        if user is None and authorize is None:
+            raise TypeError(
+                "create_app needs user=, authorize= or both, since the host app's dependencies "
+                "don't run under a mount. With no logins, pass user=browser_session."
+            )
+        for name, hook in {"user": user, "authorize": authorize}.items():
+            if hook is not None and not callable(hook):
+                raise TypeError(f"{name}= must be a function of the request, not {hook!r}.")
+        self._hub = hub
+        self._user = user
+        self._authorize = authorize
+
+    async def identify(self, request: Request) -> User:
+        if self._user is None:
+            return None
+        user: User = await call_hook(self._user, request)
+        if user is None or user == "":
+            raise Refusal(401, "unauthenticated", "Log in first.")
+        return user
+
+    async def allows(self, request: Request, channel_id: str, action: Action) -> bool:
+        return self._authorize is None or bool(
+            await call_hook(self._authorize, request, channel_id, action)
+        )
+
+    async def grant(self, request: Request, user: User, channel_id: str, action: Action) -> Grant:
+        try:
+            self._hub.thread_id(channel_id)
+        except ValueError as error:
+            raise Refusal(400, "invalid_channel_id", str(error)) from None
+        if not await self.allows(request, channel_id, action):
+            raise Refusal(403, "forbidden", f"You have no {action} access to this channel.")
+        return Grant(request, channel_id, user, self._hub.thread_id(channel_id, user=user))

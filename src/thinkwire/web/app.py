@@ -1,0 +1,102 @@
+"""The Starlette app."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from langchain_core.runnables import Runnable
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from thinkwire.hub import Hub
+from thinkwire.web.access import (
+    Access,
+    Action,
+    AuthorizeHook,
+    Grant,
+    UserHook,
+    browser_session,
+    set_session_cookie,
+)
+from thinkwire.web.agents import Agent, TurnHook
+from thinkwire.web.channels import ChannelRoutes
+from thinkwire.web.pages import static_file
+from thinkwire.web.refusals import refuse
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+def create_app(
+    hub: Hub,
+    agent: Runnable[Any, Any] | None = None,
+    *,
+    user: UserHook | None = None,
+    authorize: AuthorizeHook | None = None,
+    input: TurnHook | None = None,
+    config: TurnHook | None = None,
+    context: TurnHook | None = None,
+    page: bool = True,
+    heartbeat: float = 15,
+) -> Starlette:
+    """The routes for a hub's channels, to mount in another app or to serve as they are.
+
+    It needs `user`, `authorize` or both. `input`, `config` and `context` are functions of
+    `(request, channel_id, text)`. Every hook may be sync or async.
+    """
+    if not heartbeat > 0:
+        raise ValueError(f"heartbeat must be a positive number of seconds, not {heartbeat!r}.")
+    access = Access(hub, user, authorize)
+    caller = None if agent is None else Agent(hub, agent, input, config, context)
+    channels = ChannelRoutes(hub, access, caller, heartbeat)
+
+    def guarded(action: Action, endpoint: Callable[[Grant], Awaitable[Response]]) -> Endpoint:
+        async def check_access(request: Request) -> Response:
+            who, channel_id = await access.identify(request), request.path_params["id"]
+            return await endpoint(await access.grant(request, who, channel_id, action))
+
+        return check_access
+
+    async def chat_page(request: Request) -> Response:
+        if user is browser_session:
+            browser_session(request)  # Or the page's first requests would each get a cookie.
+        return static_file(request, "chat.html")
+
+    routes = [
+        route("GET", "/channels/{id}/events", guarded("read", channels.events)),
+        route("POST", "/channels/{id}/messages", guarded("send", channels.send)),
+        route("POST", "/channels/{id}/answers", guarded("answer", channels.answer)),
+        route("POST", "/channels/{id}/cancel", guarded("cancel", channels.cancel)),
+        route("GET", "/channels/{id}", guarded("read", channels.transcript)),
+        route("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
+        route("GET", "/channels", channels.list),
+    ]
+    if page:
+        routes.append(route("GET", "/", chat_page))
+    return application(hub, routes)
+
+
+def route(method: str, path: str, endpoint: Endpoint) -> Route:
+    async def respond(request: Request) -> Response:
+        try:
+            response = await endpoint(request)
+        except Exception as exception:
+            response = refuse(exception)
+        set_session_cookie(request, response)
+        return response
+
+    return Route(path, respond, methods=[method])
+
+
+def application(hub: Hub, routes: list[Route]) -> Starlette:
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with hub:
+            yield
+
+    async def no_route(request: Request, exception: Exception) -> Response:
+        return refuse(exception)
+
+    return Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: no_route})

@@ -1,0 +1,97 @@
+"""The native routes."""
+
+from typing import Any
+
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from thinkwire.hub import Hub
+from thinkwire.log.reader import Reader
+from thinkwire.runs.answering import take_answer
+from thinkwire.web.access import Access, Grant
+from thinkwire.web.agents import Agent
+from thinkwire.web.refusals import Refusal, json_response, read_json
+from thinkwire.web.sse import EventStream
+
+
+class _NewMessage(Struct):
+    text: str
+    id: str | None = None
+
+
+class _Answer(Struct):
+    question_id: str
+    answer: Any
+
+
+class _Empty(Struct):
+    pass
+
+
+class ChannelRoutes:
+    """Each route but the list takes a `Grant`, so none can run without the access check."""
+
+    def __init__(self, hub: Hub, access: Access, agent: Agent | None, heartbeat: float) -> None:
+        self.hub = hub
+        self.access = access
+        self.heartbeat = heartbeat
+        self._agent = agent
+
+    @property
+    def agent(self) -> Agent:
+        if self._agent is None:
+            raise Refusal(404, "no_agent", "This app takes no messages: create_app got no agent.")
+        return self._agent
+
+    async def events(self, grant: Grant) -> Response:
+        request, worker = grant.request, self.hub.worker
+        # A browser reconnects to the same URL, so the header is the newer of the two.
+        after = request.headers.get("last-event-id") or request.query_params.get("after")
+        reader = Reader(worker.pump, grant.key, after)
+        return EventStream(reader, await reader.read_page(), self.heartbeat, worker.grace)
+
+    async def transcript(self, grant: Grant) -> Response:
+        return json_response(await self.hub.transcript(grant.channel_id, user=grant.user))
+
+    async def send(self, grant: Grant) -> Response:
+        message = await read_json(grant.request, _NewMessage)
+        run_id = await self.agent.send(grant, message.text, message.id)
+        return json_response({"run_id": run_id}, 202)
+
+    async def answer(self, grant: Grant) -> Response:
+        body = await read_json(grant.request, _Answer)
+        await self.take_answer(grant, body.question_id, body.answer)
+        return Response(status_code=204)
+
+    async def take_answer(self, grant: Grant, question_id: str, answer: Any) -> None:
+        resumer = (lambda: self.agent.job(grant)) if self._agent else None
+        await take_answer(self.hub.worker, grant.key, question_id, answer, resumer)
+
+    async def cancel(self, grant: Grant) -> Response:
+        await read_json(grant.request, _Empty)
+        await self.hub.cancel(grant.channel_id, user=grant.user)
+        return json_response({}, 202)
+
+    async def delete(self, grant: Grant) -> Response:
+        runnable = self._agent.runnable if self._agent else None
+        await self.hub.delete(grant.channel_id, runnable, user=grant.user)
+        return Response(status_code=204)
+
+    async def list(self, request: Request) -> Response:
+        user = await self.access.identify(request)
+        if user is None:
+            raise Refusal(404, "no_users", "Channels are listed only when create_app has user=.")
+        self.hub.thread_id("any", user=user)  # A bad id is the hook's fault, and not a 400.
+        before, limit = request.query_params.get("before"), request.query_params.get("limit", "50")
+        try:
+            size = int(limit) if limit.strip().isdecimal() else 0
+            page = await self.hub.channels(user=user, before=before, limit=size)
+        except ValueError as error:
+            raise Refusal(400, "invalid_page", str(error)) from None
+        page.channels = [
+            channel
+            for channel in page.channels
+            if await self.access.allows(request, channel.id, "read")
+        ]
+        return json_response(page)
