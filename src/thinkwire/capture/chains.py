@@ -194,7 +194,7 @@ class ChainSpan(Span):
         graph = self.parent if self.node is self else None
         if isinstance(exception, GraphInterrupt) and isinstance(graph, ChainSpan):
             # A handler that came by context, not by config, never gets `on_interrupt`.
-            graph._pause(exception.args[0], resumable=_has_checkpointer(exception))
+            graph._pause(exception.args[0], resumable=has_checkpointer(exception))
         self._input = None
         super().fail(exception)
 
@@ -230,7 +230,7 @@ class ChainSpan(Span):
         return ev.ChainEnd(**fields)
 
 
-def _has_checkpointer(interrupt: GraphInterrupt) -> bool:
+def has_checkpointer(interrupt: GraphInterrupt) -> bool:
     """No callback says so. The config that `interrupt()` saw does, and the traceback has it."""
     traceback = interrupt.__traceback__
     while traceback and traceback.tb_next:

@@ -19,8 +19,8 @@ from thinkwire.capture.tree import Span, Start
 from thinkwire.capture.truncation import StreamedCalls
 from thinkwire.errors import TruncatedToolCall
 
-# The key of the model call that this task or thread began last.
-_latest: ContextVar[int] = ContextVar("thinkwire_latest_model", default=0)
+# The model calls that this task or thread began last. Two, as each channel's handler comes by.
+_latest: ContextVar[tuple[int, int]] = ContextVar("thinkwire_latest_models", default=(0, 0))
 
 
 def _withhold(text: str) -> None:
@@ -43,7 +43,7 @@ class ModelSpan(Span):
     _server_tools: ServerTools | None = None
     _streamed_calls: StreamedCalls | None = None
     _prompt: Any = None
-    _shows_text = False
+    _shows_text = _shows_args = False
 
     def open(self, start: Start) -> None:
         tree, visibility = self.tree, self.tree.visibility
@@ -58,7 +58,8 @@ class ModelSpan(Span):
             tree.budget.spend("max_llm_calls")
         if wrapper:
             return
-        _latest.set(self.key)
+        if (previous := _latest.get()[1]) != self.key:
+            _latest.set((previous, self.key))
         if tree.guardrails.max_total_tokens is not None:
             self._prompt = start.input
         options = {**(start.extra.get("invocation_params") or {}), **_options(start)}
@@ -83,7 +84,8 @@ class ModelSpan(Span):
         The caller of a model can't go on before that model's first chunk. So until then, a call
         that starts in the same context can only come from inside it, or belong to its batch.
         """
-        outer = self.tree.board.spans.get(_latest.get())
+        earlier, last = _latest.get()
+        outer = self.tree.board.spans.get(earlier if last == self.key else last)
         if not isinstance(outer, ModelSpan) or outer.tree is not self.tree:
             return None
         if outer._source or outer.status or (start.extra.get("batch_size") or 1) > 1:
@@ -233,7 +235,8 @@ def _prompt_view(prompt: Any) -> dict[str, Any]:
 
 
 def _usage_of(message: BaseMessage, llm_output: Mapping[str, Any] | None) -> ev.Usage | None:
-    if usage := getattr(message, "usage_metadata", None):
+    # A cached reply may have only a cost here.
+    if "total_tokens" in (usage := getattr(message, "usage_metadata", None) or {}):
         return ev.Usage(usage["input_tokens"], usage["output_tokens"], usage["total_tokens"])
     if isinstance(usage := (llm_output or {}).get("token_usage"), dict) and usage:
         given, made = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
