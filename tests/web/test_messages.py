@@ -1,0 +1,158 @@
+"""Turns that the routes begin, and requests that are refused."""
+
+import asyncio
+from typing import TypedDict
+
+import pytest
+from langchain_core.prompts import ChatPromptTemplate
+from langgraph.checkpoint.memory import InMemorySaver
+from starlette.exceptions import HTTPException
+from starlette.testclient import TestClient
+
+from tests.support.agents import agent, pipeline, tool_calling_executor
+from tests.support.logs import arrival, logged, of, stored_bytes
+from tests.support.servers import send, serving
+from thinkwire import allow_all, create_app
+from thinkwire.testing import ScriptedChatModel
+
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        lambda model: agent(model, checkpointer=InMemorySaver()),
+        lambda model: agent(model, checkpointer=InMemorySaver()).with_retry(),
+        agent,
+        lambda model: tool_calling_executor(model, []),
+        lambda model: model,
+        lambda model: ChatPromptTemplate([("placeholder", "{messages}")]) | model,
+    ],
+)
+async def test_an_agent_gets_the_conversation_once_with_or_without_a_checkpointer(hub, host):
+    model = ScriptedChatModel(["A", "B", "C"])
+    async with serving(create_app(hub, host(model), authorize=allow_all)) as client:
+        for nth, text in enumerate("abc", start=1):
+            await send(client, text)
+            await arrival(hub, "run_end", nth=nth)
+    assert [message.text for message in model.prompts[2]] == list("aAbBc")
+
+
+async def test_a_deleted_conversation_is_not_remembered(hub):
+    model = ScriptedChatModel(lambda _: "ok")
+    async with serving(create_app(hub, model, authorize=allow_all)) as client:
+        for _ in range(2):
+            await send(client)
+            await arrival(hub, "run_end")
+            await client.delete("/channels/c")
+    assert len(model.prompts[1]) == 1
+
+
+async def test_the_same_message_id_always_gives_the_same_run(hub):
+    model = ScriptedChatModel(lambda _: [0.1, "ok"])
+    async with serving(create_app(hub, model, authorize=allow_all)) as client:
+        [first] = set(await asyncio.gather(*(send(client, id="m1") for _ in range(5))))
+        await arrival(hub, "run_end")
+        second = await send(client, id="m2")
+        assert await send(client, id="m1") == first != second
+        await arrival(hub, "run_end", nth=2)
+    assert [start.message.id for start in of(await logged(hub), "run_start")] == ["m1", "m2"]
+
+
+def test_a_graph_without_messages_says_what_to_pass(hub):
+    class Topic(TypedDict):
+        topic: str
+
+    graph = pipeline(state=Topic, node=lambda state: state)
+    with pytest.raises(
+        TypeError, match=r"input=lambda request, channel_id, text: \{'topic': text\}"
+    ):
+        create_app(hub, graph, authorize=allow_all)
+    with pytest.raises(TypeError, match="compile"):
+        create_app(hub, graph.builder, authorize=allow_all)
+
+
+def test_it_works_under_starlettes_test_client(hub):
+    with TestClient(create_app(hub, agent(["ok"]), authorize=allow_all)) as client:
+        assert client.post("/channels/c/messages", json={"text": "hi"}).status_code == 202
+    assert asyncio.run(logged(hub))[-1].answer == "ok"
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "code"),
+    [
+        ("POST", "/channels/c/messages", b'{"text": ', 400, "malformed_json"),
+        ("POST", "/channels/c/messages", b'{"text": "\xff"}', 400, "malformed_json"),
+        ("POST", "/channels/c/messages", b'{"text": "\\ud800"}', 400, "malformed_json"),
+        ("POST", "/channels/c/messages", b'{"text": 7}', 422, "invalid_body"),
+        ("POST", "/channels/c/messages", b"[]", 422, "invalid_body"),
+        ("POST", "/channels/c/messages", b"", 422, "invalid_body"),
+        ("POST", "/channels/c/messages", b'{"text": "a", "id": ""}', 422, "invalid_body"),
+        ("POST", "/channels/c/messages", b'{"text": " \\r\\n\\u3000"}', 422, "blank_text"),
+        ("POST", "/channels/c/messages", b'{"text": "%b"}' % (b"x" * 2**20), 413, "too_large"),
+        ("POST", "/channels/c/messages", b'{"x": %b' % (b"[" * 10**5), 400, "malformed_json"),
+        ("POST", "/channels/c/answers", b'{"answer": %b' % (b"[" * 10**5), 400, "malformed_json"),
+        ("POST", "/channels/c/answers", b'{"question_id": "q"}', 422, "invalid_body"),
+        (
+            "POST",
+            "/channels/c/answers",
+            b'{"question_id": "q", "answer": 1}',
+            404,
+            "unknown_question",
+        ),
+        ("POST", "/channels/a%20b/messages", b'{"text": "a"}', 400, "invalid_channel_id"),
+        ("GET", "/channels/c%0A", b"", 400, "invalid_channel_id"),
+        ("GET", "/channels?limit=many", b"", 400, "invalid_page"),
+        ("GET", "/channels?before=-1", b"", 400, "invalid_page"),
+        ("GET", "/channels/c/messages", b"", 405, "wrong_method"),
+        ("GET", "/nowhere", b"", 404, "not_found"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+async def test_bad_input_is_refused_and_nothing_is_stored(hub, method, path, body, status, code):
+    async with serving(create_app(hub, agent(["ok"]), user=lambda _: "ann")) as client:
+        response = await client.request(method, path, content=body, headers=JSON)
+    assert (response.status_code, response.json()["error"]["code"]) == (status, code)
+    assert await stored_bytes(hub, "ann/c") == ""
+
+
+@pytest.mark.parametrize("route", ["messages", "answers", "cancel"])
+async def test_a_post_that_a_form_could_send_is_refused(hub, route):
+    async with serving(create_app(hub, agent(["ok"]), authorize=allow_all)) as client:
+        headers = {"Content-Type": "text/plain; x=application/json"}
+        response = await client.post(f"/channels/c/{route}", content="{}", headers=headers)
+    assert response.status_code == 415
+
+
+async def test_a_body_as_windows_tools_send_it_is_taken(hub):
+    async with serving(create_app(hub, agent(["ok"]), authorize=allow_all)) as client:
+        body = '{\r\n"text": "héllo"}\r\n'.encode("utf-8-sig")
+        headers = {"Content-Type": "Application/JSON ; charset=UTF-8"}
+        await client.post("/channels/c/messages", content=body, headers=headers)
+    assert (await arrival(hub, "run_start")).message.text == "héllo"
+
+
+@pytest.mark.provokes_a_fault
+@pytest.mark.parametrize("hook", ["user", "authorize", "input", "config", "context"])
+@pytest.mark.parametrize(("error", "status"), [(OSError("MARK"), 500), (HTTPException(402), 402)])
+async def test_a_hook_that_raises_refuses_the_request(hub, hook, error, status):
+    def broken(*_):
+        raise error
+
+    app = create_app(hub, agent(["ok"]), **{"authorize": allow_all, hook: broken})
+    async with serving(app) as client:
+        response = await client.post("/channels/c/messages", json={"text": "hi"})
+    assert response.status_code == status and "MARK" not in response.json()["error"]["message"]
+    assert await stored_bytes(hub) == ""
+
+
+async def test_a_process_caps_its_live_turns(make_hub):
+    hub = make_hub(max_turns=2)
+    async with serving(create_app(hub, agent(lambda _: [60]), authorize=allow_all)) as client:
+        for channel in "ab":
+            await send(client, channel=channel)
+        response = await client.post("/channels/c/messages", json={"text": "hi"})
+        assert (response.status_code, response.headers["retry-after"]) == (503, "1")
+        await hub.cancel("a")
+        await arrival(hub, "run_end", "a")
+        await send(client)
