@@ -4,6 +4,7 @@ import logging
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.redis import RedisServer
 from thinkwire import Hub
 
 settings.register_profile(
@@ -56,3 +57,17 @@ def no_swallowed_faults(request, caplog):
             and record.getMessage().startswith(("A callback could", "A timer", "A request failed"))
         ]
         assert not faults, logging.Formatter().format(faults[0])
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    with RedisServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_url(request, tmp_path):
+    """Each store that processes can share."""
+    if request.param == "redis":
+        return request.getfixturevalue("redis_server").url
+    return f"sqlite:///{tmp_path}/chat.db"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 from uuid import UUID
 
@@ -26,8 +26,11 @@ from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.stopping import delete_channel, stop_everything
 from thinkwire.runs.turns import Job, start_turn
 from thinkwire.runs.worker import Worker
-from thinkwire.stores import Store, store_from_url
+from thinkwire.stores import Store, open_store
 from thinkwire.transcript import Transcript
+
+if TYPE_CHECKING:
+    from redis import Redis, RedisCluster
 
 User = str | int | UUID | None
 
@@ -56,7 +59,7 @@ class Hub:
 
     def __init__(
         self,
-        store: str | Store,
+        store: "str | Store | Redis | RedisCluster",
         *,
         detail: Detail = "steps",
         tools: Mapping[str, ToolView] | None = None,
@@ -75,9 +78,7 @@ class Hub:
             ):
                 raise ValueError(f"{name} must be a positive number, not {value!r}.")
         self.worker = Worker(
-            pump=Pump(
-                store_from_url(store) if isinstance(store, str) else store, Leases(lease), ttl
-            ),
+            pump=Pump(open_store(store), Leases(lease), ttl),
             visibility=Visibility(detail, tools, text_from, reasoning),
             guardrails=guardrails or Guardrails(),
             stream_tokens=stream_tokens,

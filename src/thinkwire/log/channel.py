@@ -75,7 +75,7 @@ class Channel:
         self.tail: dict[int, Batch] = {}
         """The latest batches, by the offset that they follow."""
         self.stale = True
-        self.refresh_at = 0.0
+        self._refresh_at = 0.0
         self.in_doubt: Attempt | None = None
         """A write that was sent, and whose reply has not come."""
         self._leases = leases
@@ -97,22 +97,22 @@ class Channel:
 
     def is_due(self, now: float) -> bool:
         """Whether to read again: for a lease, or in case a notification was lost."""
-        return now >= self.refresh_at or now >= self._tend_at
+        return now >= self._refresh_at or now >= self._tend_at
 
     def next_read(self) -> Read:
         self.stale = False
-        wanted = PAGE_BYTES if self.listeners and self.refresh_at else 0
-        return Read(self.key, self.position.offset, wanted)
+        watch = bool(self.listeners or self.owners)
+        self._refresh_at = time.monotonic() + WATCH_SECONDS / 3
+        wanted = PAGE_BYTES if self.listeners and self.position.epoch else 0
+        return Read(self.key, self.position.offset, wanted, watch)
 
     def absorb(self, page: Page) -> None:
         """Catch up with the store, given the answer to `next_read`."""
         self._clock_offset = page.now - time.monotonic()
-        self.refresh_at = time.monotonic() + WATCH_SECONDS / 3
         epoch, offset = self.position
         if page.epoch == epoch and page.head < offset:
             self._rewound = True
-        continues = page.epoch == epoch or not epoch
-        self._advance(Position(page.epoch, page.head), page.entries if continues else ())
+        self._advance(Position(page.epoch, page.head), page.entries if page.epoch == epoch else ())
         if page.version != self._version:
             self._adopt(page.version, page.state or _EMPTY, decode_state(page.state))
 
@@ -135,7 +135,8 @@ class Channel:
             elif (run := state.runs.get(op.run_id)) and not run.ended:
                 draft.entries += op.entries
         document = ev.encode(state) if edits else self._document
-        changed = self._rewound or document != self._document
+        # A run that starts and ends in one write leaves the state as it was, but is news.
+        changed = self._rewound or document != self._document or bool(edits and draft.entries)
         if changed or draft.entries:
             attempt.write = Write(
                 channel=self.key,

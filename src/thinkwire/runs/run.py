@@ -75,6 +75,7 @@ class LiveRun:
             return self._began
 
         self.channel.owners.add(self)
+        self.channel.stale = True  # The read is what makes the store tell us of a stop.
         self.worker.runs.add(self)
         if self.turn:
             self.worker.turns.add(self)

@@ -1,7 +1,13 @@
-"""Where channels are kept. Stores know bytes and offsets, not events."""
+"""Where channels are kept. Stores know bytes and offsets, not events.
+
+`RedisStore` is in `thinkwire.stores.redis`, since it needs the `redis` extra.
+"""
+
+from typing import Any
 
 from thinkwire.stores.contract import Connection, Listing, Page, Read, Record, Store, Write
 from thinkwire.stores.memory import MemoryStore
+from thinkwire.stores.sqlite import SQLiteStore
 
 __all__ = [
     "Connection",
@@ -10,13 +16,42 @@ __all__ = [
     "Page",
     "Read",
     "Record",
+    "SQLiteStore",
     "Store",
     "Write",
-    "store_from_url",
+    "open_store",
 ]
 
+_URLS = '"memory://", "sqlite:///chat.db", "sqlite:////absolute/chat.db" or "redis://host:6379/0"'
 
-def store_from_url(url: str) -> Store:
-    if url.strip().lower() == "memory://":
+
+def open_store(store: Any) -> Store:
+    """The store for a URL, a redis-py client, or a `Store`."""
+    if isinstance(store, str):
+        return _from_url(store.strip())
+    if any(base.__module__.startswith("redis.") for base in type(store).__mro__):
+        return _on_redis(store)
+    if not hasattr(store, "connect") or not hasattr(store, "blocking"):
+        raise TypeError(f"store must be a Store or a URL, such as {_URLS}.")
+    given: Store = store
+    return given
+
+
+def _from_url(url: str) -> Store:
+    scheme, separator, rest = url.partition("://")
+    scheme = scheme.lower() if separator else ""
+    if scheme == "memory" and not rest.strip("/"):
         return MemoryStore()
-    raise ValueError('Unknown store URL. Use "memory://".')
+    if scheme == "sqlite" and rest.startswith("/") and rest[1:] not in ("", ":memory:"):
+        return SQLiteStore(rest[1:])
+    if scheme in ("redis", "rediss"):
+        return _on_redis(f"{scheme}://{rest}")
+    # The rest of a URL may hold a password.
+    shown = f"{scheme}://…" if "@" in url or "?" in url else url
+    raise ValueError(f"{shown!r} is not a store's URL. Use {_URLS}.")
+
+
+def _on_redis(client: Any) -> Store:
+    from thinkwire.stores.redis import RedisStore
+
+    return RedisStore(client)

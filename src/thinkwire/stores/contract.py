@@ -1,7 +1,7 @@
 """What a store must do. The contract is provisional: it may change in a minor release.
 
 A store keeps, per channel, a log of entries numbered from 1 and one small state document.
-It understands neither. Both are UTF-8 text, and change together in one compare-and-set.
+It understands neither. Both are single lines of UTF-8, and change together in one compare-and-set.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,8 +9,10 @@ from typing import Protocol
 
 from msgspec import Struct
 
+FORMAT = 1
+"""The version of everything that is stored: tables, keys, the state document and events."""
+
 WATCH_SECONDS = 60
-"""How long after a read a connection must still be told of changes to that channel."""
 
 OnChange = Callable[[str | None], None]
 """Takes a channel's name, or `None` for "any may have changed". Must not block."""
@@ -48,6 +50,8 @@ class Read(Struct):
     after: int = 0
     max_bytes: int = 0
     """A page stops at the entry that reaches this size, or sooner. 0 asks for no entries."""
+    watch: bool = False
+    """Whether the connection must report changes to the channel for the next `WATCH_SECONDS`."""
 
 
 class Page(Struct, kw_only=True):
@@ -106,6 +110,14 @@ class Store(Protocol):
 
         Reports may come from any thread, and may be spurious.
         """
+
+
+def check_format(found: int) -> None:
+    if found > FORMAT:
+        raise ValueError(
+            f"This store has format {found}, and this thinkwire reads up to format {FORMAT}. "
+            "Upgrade thinkwire, or use another store."
+        )
 
 
 def folder_of(channel: str) -> str:

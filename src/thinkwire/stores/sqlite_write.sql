@@ -1,0 +1,36 @@
+-- Lets a whole batch of writes be one statement. Python gives up the GIL around each statement,
+-- and a busy worker takes milliseconds to hand it back: too long to sit on the write lock.
+
+-- A slot per place in a batch, so that no statement is needed to clear them.
+CREATE TEMP TABLE heads (place INTEGER PRIMARY KEY, batch INTEGER, head INTEGER);
+
+CREATE TEMP VIEW writes (
+    batch, writer, place, name, expect, expect_head, entries, mark,
+    folder, epoch, version, touched, expires, state
+) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0;
+
+CREATE TEMP TRIGGER write INSTEAD OF INSERT ON writes
+WHEN coalesce(
+    (SELECT version = NEW.expect AND head = coalesce(NEW.expect_head, head)
+        FROM thinkwire_channels WHERE name = NEW.name),
+    NEW.expect = '' AND coalesce(NEW.expect_head, 0) = 0
+)
+BEGIN
+    INSERT INTO thinkwire_channels (name, folder, head, epoch, version, touched, expires, state)
+        SELECT NEW.name, NEW.folder, 0, NEW.epoch, NEW.version, NEW.touched, NEW.expires, NEW.state
+        WHERE NEW.version IS NOT NULL
+        ON CONFLICT (name) DO UPDATE SET
+            epoch = NEW.epoch, version = NEW.version, touched = NEW.touched,
+            expires = NEW.expires, state = NEW.state;
+    INSERT INTO thinkwire_entries
+        SELECT channel.id, channel.head + entry.key + 1, entry.value
+        FROM thinkwire_channels AS channel, json_each(NEW.entries) AS entry
+        WHERE channel.name = NEW.name;
+    UPDATE thinkwire_channels SET head = head + json_array_length(NEW.entries)
+        WHERE name = NEW.name;
+    INSERT OR IGNORE INTO thinkwire_marks
+        SELECT id, NEW.mark FROM thinkwire_channels WHERE NEW.mark IS NOT NULL AND name = NEW.name;
+    INSERT INTO thinkwire_changes (name, writer) VALUES (NEW.name, NEW.writer);
+    REPLACE INTO heads
+        SELECT NEW.place, NEW.batch, head FROM thinkwire_channels WHERE name = NEW.name;
+END;

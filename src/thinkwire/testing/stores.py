@@ -1,0 +1,199 @@
+"""The store contract as a test suite. It needs pytest and Hypothesis.
+
+class TestMyStore(StoreContract):
+    @pytest.fixture
+    def store(self):
+        return MyStore(...)  # An empty one.
+"""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+import pytest
+from hypothesis import HealthCheck, settings, stateful
+from hypothesis import strategies as st
+
+from thinkwire.stores.contract import Connection, Page, Read, Record, Store, Write
+
+_counter = itertools.count(1)
+_text = st.text(st.characters(codec="utf-8", min_codepoint=32), min_size=1).map(str.encode)
+
+
+def _record(state: bytes = b"{}", **fields: Any) -> Record:
+    number = next(_counter)
+    return Record(epoch="e1", version=f"v{number}", state=state, touched=10**15 + number, **fields)
+
+
+def _create(
+    store: Connection, channel: str, entries: Sequence[bytes] = (), **fields: Any
+) -> Record:
+    record = _record(**fields)
+    write = Write(channel=channel, expect="", entries=entries, record=record, mark="m")
+    assert list(store.write([write])) == [len(entries)]
+    return record
+
+
+def _read(store: Connection, channel: str, after: int = 0, max_bytes: int = 2**24) -> Page:
+    return store.read([Read(channel, after, max_bytes, watch=True)])[0]
+
+
+def _eventually(check: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 10
+    while not check():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class StoreContract:
+    @pytest.fixture
+    def one(self, store: Store) -> Iterator[Connection]:
+        with closing(store.connect(lambda _: None)) as connection:
+            yield connection
+
+    def test_reading_creates_nothing(self, one: Connection) -> None:
+        page = _read(one, "c")
+        assert page == Page(now=page.now) and abs(page.now - time.time()) < 60
+        assert not one.channels(None, None, 9) and not one.is_marked("c", "m")
+
+    def test_a_batch_is_judged_write_by_write(self, one: Connection) -> None:
+        versions = {name: _create(one, name, [b"1"]).version for name in "abc"} | {"b": "stale"}
+        writes = [Write(channel=c, expect=v, entries=[b"2", b"3"]) for c, v in versions.items()]
+        assert list(one.write(writes)) == [3, None, 3]
+        pages = one.read([Read(name, 1, 99) for name in "abzc"])
+        assert [len(page.entries) for page in pages] == [2, 0, 0, 2]
+
+    def test_pages_are_bounded_and_add_up_to_the_log(self, one: Connection) -> None:
+        entries = [b"%d" % n for n in range(3000)] + [b"x" * 2**21, b"last"]
+        _create(one, "c", entries)
+        found: list[bytes] = []
+        while page := _read(one, "c", len(found), 4000).entries:
+            assert sum(map(len, page[:-1])) < 4000
+            found += page
+        assert found == entries
+
+    def test_writers_that_race_each_win_a_version_once(self, store: Store, one: Connection) -> None:
+        def count_up(_: int) -> None:
+            with closing(store.connect(lambda _: None)) as mine:
+                while (page := _read(mine, "c", max_bytes=0)).head < 100:
+                    entry = b"%d" % page.head
+                    mine.write(
+                        [Write(channel="c", expect=page.version, entries=[entry], record=_record())]
+                    )
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(count_up, range(4)))
+        assert list(_read(one, "c").entries) == [b"%d" % n for n in range(100)]
+
+    def test_a_watcher_is_told_of_others_writes_and_deletes(
+        self, store: Store, one: Connection
+    ) -> None:
+        told: list[str | None] = []
+        with closing(store.connect(told.append)) as watcher:
+            time.sleep(0.3)  # A new connection may report that anything has changed.
+            changes: list[Callable[[], object]] = [
+                lambda: _create(one, "c"),
+                lambda: one.delete("c"),
+            ]
+            for change in changes:
+                _read(watcher, "c")
+                told.clear()
+                change()
+                _eventually(lambda: told)
+                assert told[0] in ("c", None)
+
+    def test_a_channel_goes_when_its_last_record_says(self, one: Connection) -> None:
+        _create(one, "u/gone", [b"1"], keep=0.5)
+        reprieved = _create(one, "u/kept", [b"1"], keep=0.5)
+        one.write([Write(channel="u/kept", expect=reprieved.version, record=_record())])
+        _eventually(lambda: not _read(one, "u/gone").epoch)
+        time.sleep(0.1)
+        assert list(_read(one, "u/kept").entries) == [b"1"] and one.is_marked("u/kept", "m")
+        assert [listing.channel for listing in one.channels("u", None, 9)] == ["u/kept"]
+        assert not one.is_marked("u/gone", "m")
+        _create(one, "u/gone", [b"new"])
+
+    def test_it_behaves_like_a_simple_model(self, store: Store, one: Connection) -> None:
+        with closing(store.connect(lambda _: None)) as other:
+            options = settings(
+                max_examples=25,
+                derandomize=True,
+                deadline=None,
+                database=None,
+                suppress_health_check=list(HealthCheck),
+            )
+            run: Any = stateful.run_state_machine_as_test
+            run(lambda: _Model([one, other]), settings=options)
+
+
+class _Model(stateful.RuleBasedStateMachine):
+    names = st.sampled_from(["a", "A", "u/a", "u/b", "u%2F/a"])
+    sides = st.integers(0, 1)
+
+    def __init__(self, connections: list[Connection]) -> None:
+        super().__init__()
+        self.connections = connections
+        self.records: dict[str, Record] = {}
+        self.logs: dict[str, list[bytes]] = {}
+        self.marks: set[tuple[str, str]] = set()
+
+    def teardown(self) -> None:
+        for name in self.records:
+            self.connections[0].delete(name)
+
+    @stateful.rule(
+        side=sides,
+        name=names,
+        entries=st.lists(_text, max_size=4),
+        state=st.none() | _text,
+        expect=st.sampled_from([None, None, None, "", "stale"]),
+        expect_head=st.none() | st.integers(0, 4),
+        mark=st.none() | st.sampled_from("mn"),
+    )
+    def write(
+        self, side: int, name: str, state: bytes | None, expect: str | None, **fields: Any
+    ) -> None:
+        version = self.records[name].version if name in self.records else ""
+        record = _record(state or b"{}") if state or not version or expect == "" else None
+        expected = version if expect is None else expect
+        write = Write(channel=name, expect=expected, record=record, **fields)
+        [head] = self.connections[side].write([write])
+        if expected != version or write.expect_head not in (None, len(self.logs.get(name, []))):
+            assert head is None
+            return
+        self.records[name] = record or self.records[name]
+        self.logs[name] = [*self.logs.get(name, []), *write.entries]
+        self.marks.add((name, write.mark or ""))
+        assert head == len(self.logs[name])
+
+    @stateful.rule(side=sides, name=names, after=st.integers(0, 9), mark=st.sampled_from("mn"))
+    def read(self, side: int, name: str, after: int, mark: str) -> None:
+        page, log = _read(self.connections[side], name, after), self.logs.get(name, [])
+        assert (page.first, page.head, list(page.entries)) == (1, len(log), log[after:])
+        record = self.records.get(name) or Record(epoch="", version="", state=b"", touched=0)
+        assert (page.epoch, page.version, page.state) == (
+            record.epoch,
+            record.version,
+            record.state,
+        )
+        assert self.connections[side].is_marked(name, mark) == ((name, mark) in self.marks)
+
+    @stateful.rule(side=sides, name=names)
+    def delete(self, side: int, name: str) -> None:
+        self.connections[side].delete(name)
+        self.records.pop(name, None)
+        self.logs.pop(name, None)
+        self.marks = {mark for mark in self.marks if mark[0] != name}
+
+    @stateful.rule(side=sides, folder=st.sampled_from([None, "u"]))
+    def list_one_by_one(self, side: int, folder: str | None) -> None:
+        names = [name for name in self.records if not folder or name.startswith("u/")]
+        before = None
+        for name in sorted(names, key=lambda name: self.records[name].touched, reverse=True):
+            [listing] = self.connections[side].channels(folder, before, 1)
+            assert (listing.channel, listing.state) == (name, self.records[name].state)
+            before = listing.touched
+        assert not self.connections[side].channels(folder, before, 1)

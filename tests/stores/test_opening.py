@@ -1,0 +1,155 @@
+"""URLs, formats, and what a store keeps."""
+
+import asyncio
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import redis.asyncio
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
+
+from tests.support.agents import HI, agent, pipeline
+from tests.support.logs import eventually, logged, stored_bytes
+from tests.support.servers import send, serving
+from thinkwire import Hub, StoreUnavailable, create_app, emit
+from thinkwire.events import encode
+from thinkwire.stores import MemoryStore, open_store
+
+FORMATS = Path(__file__).with_name("formats")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "",
+        "memory",
+        "chat.db",
+        "sqlite://chat.db",
+        "sqlite:///",
+        "sqlite:///:memory:",
+        "reddis://a:MARK@b",
+    ],
+)
+def test_a_mistyped_url_is_shown_the_right_ones(url):
+    with pytest.raises(ValueError, match="sqlite:///chat") as caught:
+        Hub(url)
+    assert "MARK" not in str(caught.value)
+
+
+def test_a_url_may_have_capitals_and_spaces_around_it(tmp_path):
+    assert open_store(f" SQLite:///{tmp_path}/My Chät.db\r\n").path == tmp_path / "My Chät.db"
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_path_that_cannot_be_written_is_named(tmp_path, monkeypatch):
+    with pytest.raises(ValueError, match="folder that exists"):
+        Hub(f"sqlite:///{tmp_path}/missing/chat.db")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Root may write anywhere.
+    with pytest.raises(ValueError, match="Can't write to"):
+        Hub(f"sqlite:///{tmp_path}/chat.db")
+
+
+async def test_a_file_that_is_no_database_is_left_alone(make_hub, tmp_path):
+    (path := tmp_path / "notes.txt").write_text("precious" * 100)
+    with pytest.raises(StoreUnavailable, match="is a SQLite file"):
+        await make_hub(f"sqlite:///{path}").transcript("c")
+    assert path.read_text() == "precious" * 100
+
+
+def test_a_missing_extra_says_what_to_install():
+    code = "import sys; sys.modules['redis'] = None; import thinkwire; thinkwire.Hub('redis://a')"
+    assert (
+        b"pip install" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
+    )
+
+
+def test_an_asyncio_client_is_told_what_to_pass():
+    with pytest.raises(TypeError, match=r"redis\.Redis"):
+        Hub(redis.asyncio.Redis())
+
+
+@pytest.fixture
+def format_1(store_url, request):
+    """A store as the first release wrote it. The files are never regenerated."""
+    if store_url.startswith("sqlite"):
+        shutil.copy(FORMATS / "1.db", store_url.removeprefix("sqlite:///"))
+    else:
+        for command in json.loads((FORMATS / "1.redis.json").read_text(encoding="utf-8")):
+            request.getfixturevalue("redis_server").command(*command)
+    return store_url
+
+
+async def test_format_1_opens_whole(make_hub, format_1):
+    hub = make_hub(format_1)
+    expected = json.loads((FORMATS / "1.transcript.json").read_text(encoding="utf-8"))
+    assert json.loads(encode(await hub.transcript("c", user="ann"))) == expected
+    assert [channel.title for channel in (await hub.channels(user="ann")).channels] == [
+        "héllo 世界"
+    ]
+    question = expected["runs"][-1]["questions"][0]
+    await hub.answer("c", question["id"], {"type": "approve"}, user="ann")
+    command = await hub.resume_command("c", user="ann")
+    assert list(command.resume.values()) == [{"decisions": [{"type": "approve"}]}]
+    async with serving(create_app(hub, agent(["New."]), user=lambda _: "ann")) as client:
+        assert await send(client, id="m1") == expected["runs"][0]["id"]
+    await (await hub.start("c", agent(["New."]), HI, user="ann")).wait()
+    assert (await logged(hub, user="ann"))[-1].answer == "New."
+
+
+async def test_a_newer_format_is_refused(make_hub, format_1, request):
+    if format_1.startswith("sqlite"):
+        with closing(sqlite3.connect(format_1.removeprefix("sqlite:///"))) as database, database:
+            database.execute("UPDATE thinkwire_format SET version = 2")
+    else:
+        request.getfixturevalue("redis_server").command("SET", "thinkwire:format", 2)
+    with pytest.raises(StoreUnavailable, match=r"format 2.*Upgrade thinkwire"):
+        await make_hub(format_1).transcript("c")
+
+
+async def fill(hub):
+    """An idle channel, a live one and a paused one."""
+    await hub.start("live", agent([[60]]), HI)
+    await (
+        await hub.start("paused", pipeline(InMemorySaver(), n=lambda _: interrupt("?")), HI)
+    ).wait()
+    await (await hub.start("idle", agent(["ok"]), HI)).wait()
+
+
+async def test_ttl_spares_live_runs_and_open_questions(make_hub, store_url):
+    hub = make_hub(store_url, ttl=0.2, lease=1)
+    await fill(hub)
+    await asyncio.sleep(1.5)
+
+    async def idle_is_gone():
+        return not await stored_bytes(hub, "idle")
+
+    await eventually(idle_is_gone)
+    assert await stored_bytes(hub, "live") and await stored_bytes(hub, "paused")
+
+
+async def test_memory_evicts_the_longest_idle_channels_and_no_others(make_hub):
+    hub = make_hub(MemoryStore(max_bytes=40_000))
+    await fill(hub)
+    for n in range(10):
+        with hub.run(f"c{n}"):
+            emit("padding", "x" * 8000)
+    kept = [
+        name for name in ("live", "paused", "idle", "c0", "c9") if await stored_bytes(hub, name)
+    ]
+    assert kept == ["live", "paused", "c9"]
+
+
+async def test_the_write_ahead_log_stays_small(make_hub, tmp_path):
+    hub = make_hub(f"sqlite:///{tmp_path}/chat.db")
+    for _ in range(60):
+        async with hub.run("c"):
+            for _ in range(50):
+                emit("padding", "x" * 19_000)
+    assert (tmp_path / "chat.db-wal").stat().st_size < (tmp_path / "chat.db").stat().st_size / 2
