@@ -124,6 +124,7 @@ class LlmStart(StepStart, tag="llm_start", kw_only=True):
 class LlmEnd(StepEnd, tag="llm_end", kw_only=True):
     tool_calls: list[ToolCall] | None = None
     usage: Usage | None = None
+    first_token_ms: int | None = None
 
 
 class ToolStart(StepStart, tag="tool_start", kw_only=True):

@@ -15,9 +15,9 @@ from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import StreamHandler
 from thinkwire.capture.visibility import Detail, ToolView, Visibility
 from thinkwire.log.leases import Leases
+from thinkwire.log.listing import ChannelList, list_channels
 from thinkwire.log.pump import Pump
 from thinkwire.log.reader import Reader
-from thinkwire.log.state import decode_state
 from thinkwire.runs import shutdown
 from thinkwire.runs.answering import take_answer
 from thinkwire.runs.feeding import Block, Run, new_handler
@@ -35,19 +35,6 @@ if TYPE_CHECKING:
 User = str | int | UUID | None
 
 _CHANNEL_ID = re.compile(r"[A-Za-z0-9_.:@-]{1,128}")
-
-
-class ChannelInfo(ev.Record):
-    id: str
-    updated_at: int
-    title: str | None = None
-    """The start of its first message."""
-
-
-class ChannelList(ev.Record):
-    channels: list[ChannelInfo]
-    next: str | None = None
-    """Pass it as `before` for the next page."""
 
 
 class Hub:
@@ -189,27 +176,6 @@ class Hub:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-
-async def list_channels(
-    pump: Pump, folder: str | None, before: str | None, limit: int
-) -> ChannelList:
-    """The channels in one user's folder, or all of them under their full names."""
-    if not 1 <= limit <= 200:
-        raise ValueError("limit must be from 1 to 200.")
-    if before is not None and not re.fullmatch(r"[0-9]{1,18}", before):
-        raise ValueError("before must be the `next` of an earlier page.")
-    touched = None if before is None else int(before)
-    found = await pump.call(lambda connection: connection.channels(folder, touched, limit + 1))
-    page = [
-        ChannelInfo(
-            id=listing.channel.removeprefix(f"{folder}/") if folder else listing.channel,
-            updated_at=listing.touched // 1000,
-            title=decode_state(listing.state).title,
-        )
-        for listing in found[:limit]
-    ]
-    return ChannelList(page, str(found[limit - 1].touched) if len(found) > limit else None)
 
 
 async def _follow(pump: Pump, key: str, after: str | None) -> AsyncGenerator[ev.Event]:

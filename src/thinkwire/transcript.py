@@ -30,6 +30,7 @@ class Step(ev.Record):
     progress: str | None = None
     tool_calls: list[ev.ToolCall] | None = None
     usage: ev.Usage | None = None
+    first_token_ms: int | None = None
     result: Any = None
     count: int | None = None
     documents: Any = None

@@ -1,21 +1,27 @@
 import pytest
-from playwright.async_api import async_playwright
+from playwright.async_api import async_playwright, expect
 
 from tests.support.servers import program
+
+expect.set_options(timeout=20_000)
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture
 async def browser():
-    """A browser context. Any script error in it fails the test."""
+    """A browser context. Any script error or CSP violation in it fails the test."""
     path = program("chromium", "apt-get install chromium")
     async with async_playwright() as playwright:
         chromium = await playwright.chromium.launch(executable_path=path, args=_QUIET)
-        context = await chromium.new_context()
+        context = await chromium.new_context(
+            viewport={"width": 1000, "height": 720},
+            permissions=["clipboard-read", "clipboard-write"],
+        )
         context.set_default_timeout(20_000)
         errors = []
         context.on("weberror", lambda error: errors.append(error.error))
+        context.on("console", lambda m: "Content Security" in m.text and errors.append(m.text))
         yield context
         await chromium.close()
     assert not errors

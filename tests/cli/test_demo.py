@@ -46,3 +46,20 @@ def test_the_search_is_real(query, source):
 def test_a_model_that_cannot_be_used_is_named():
     with pytest.raises(SystemExit, match="nobody:nothing"):
         main(["demo", "--model", "nobody:nothing"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["serve", "agent"], "module:variable"),
+        (["serve", "nowhere:agent"], "No module named 'nowhere'"),
+        (["serve", "os:getcwd"], "must be a Runnable"),
+        (["view", "memory://"], "Use sqlite"),
+        (["view", "sqlite:///absent.db"], "There is no store"),
+        (["view", "chat.db"], "sqlite:///chat"),
+        (["demo", "--port", "99999"], "--port"),
+    ],
+)
+def test_a_mistake_on_the_command_line_gets_advice(arguments, advice):
+    with pytest.raises(SystemExit, match=advice):
+        main(arguments)

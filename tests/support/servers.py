@@ -20,11 +20,14 @@ from thinkwire.events import decode
 ROOT = Path(__file__).parents[2]
 
 
+def needed(found, name, install):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Needs {name}: {install}")
+    return found
+
+
 def program(name, install):
-    if path := shutil.which(name):
-        return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Needs {name}: {install}")
-    return None
+    return needed(shutil.which(name), name, install)
 
 
 def free_port():

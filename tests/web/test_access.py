@@ -9,7 +9,7 @@ from tests.support.servers import client_for, listening, send, serving
 from thinkwire import ask_user, browser_session, create_app
 from thinkwire.testing import call
 
-PUBLIC = {"/"}
+PUBLIC = {"/", "/thinkwire.js", "/client.js"}
 
 
 def login(request):

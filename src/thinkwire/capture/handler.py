@@ -275,6 +275,15 @@ class TokenStreamHandler(StreamHandler):
         return output
 
 
+def _is_not_a_halt(record: logging.LogRecord) -> bool:
+    """LangChain logs whatever a handler raises as an error of the handler's. Ours is a stop."""
+    culprit = record.args[0] if isinstance(record.args, tuple) and record.args else None
+    return culprit not in (StreamHandler.__name__, TokenStreamHandler.__name__)
+
+
+logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_not_a_halt)
+
+
 def _name_in(serialized: Any) -> str:
     if not isinstance(serialized, dict):
         return ""

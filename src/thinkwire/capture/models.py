@@ -1,5 +1,6 @@
 """Model calls: their text, reasoning, tool calls and usage."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -32,6 +33,8 @@ class ModelSpan(Span):
 
     _source: str | None = None
     """Which of the two token callbacks this call uses, since some providers fire both."""
+    _opened_at = 0.0
+    _first_token_ms: int | None = None
     _callbacks = 0
     _wrote_text = _wrote_reasoning = False
     _write_text: Callable[[str], None] = staticmethod(_withhold)
@@ -47,6 +50,7 @@ class ModelSpan(Span):
 
     def open(self, start: Start) -> None:
         tree, visibility = self.tree, self.tree.visibility
+        self._opened_at = time.monotonic()
         self._wrapper = wrapper = self._enclosing_model(start)
         if wrapper:
             wrapper._inner_calls += 1
@@ -107,7 +111,7 @@ class ModelSpan(Span):
         if self._source != "tokens":
             if self._source:
                 return
-            self._source = "tokens"
+            self._first_chunk("tokens")
         if self.copies > 1 and self._is_copy():
             return
         message = getattr(chunk, "message", None)
@@ -130,7 +134,8 @@ class ModelSpan(Span):
     def on_stream_event(self, event: Mapping[str, Any]) -> None:
         if event.get("event") != "content-block-delta" or self._source == "tokens":
             return
-        self._source = "events"
+        if self._source is None:
+            self._first_chunk("events")
         if self.copies > 1 and self._is_copy():
             return
         delta = event["delta"]
@@ -138,6 +143,10 @@ class ModelSpan(Span):
             self._text(delta["text"])
         elif delta["type"] == "reasoning-delta":
             self._reasoning(delta["reasoning"])
+
+    def _first_chunk(self, source: str) -> None:
+        self._source = source
+        self._first_token_ms = round((time.monotonic() - self._opened_at) * 1000)
 
     def _is_copy(self) -> bool:
         self._callbacks += 1
@@ -217,7 +226,7 @@ class ModelSpan(Span):
         super().close(status, **fields)
 
     def end_event(self, **fields: Any) -> ev.StepEnd:
-        return ev.LlmEnd(**fields)
+        return ev.LlmEnd(first_token_ms=self._first_token_ms, **fields)
 
 
 def _options(start: Start) -> dict[str, Any]:

@@ -12,9 +12,11 @@ _EXIT_SECONDS = 8
 
 
 def serve(app: ASGIApp, port: int) -> None:
+    if port not in range(2**16):
+        raise SystemExit("--port must be from 0 to 65535.")
     try:
         listener = socket.create_server(("127.0.0.1", port))
-    except (OSError, OverflowError) as error:
+    except OSError as error:
         raise SystemExit(
             f"Can't listen on port {port}: {error}. Choose another with --port."
         ) from None

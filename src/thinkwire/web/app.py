@@ -10,8 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Lifespan
 
 from thinkwire.hub import Hub
+from thinkwire.web import pages
 from thinkwire.web.access import (
     Access,
     Action,
@@ -23,7 +25,6 @@ from thinkwire.web.access import (
 )
 from thinkwire.web.agents import Agent, TurnHook
 from thinkwire.web.channels import ChannelRoutes
-from thinkwire.web.pages import static_file
 from thinkwire.web.refusals import refuse
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -62,7 +63,7 @@ def create_app(
     async def chat_page(request: Request) -> Response:
         if user is browser_session:
             browser_session(request)  # Or the page's first requests would each get a cookie.
-        return static_file(request, "chat.html")
+        return pages.chat_page("Chat", **({"listed": ""} if user else {}))
 
     routes = [
         route("GET", "/channels/{id}/events", guarded("read", channels.events)),
@@ -72,10 +73,18 @@ def create_app(
         route("GET", "/channels/{id}", guarded("read", channels.transcript)),
         route("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
         route("GET", "/channels", channels.list),
+        route("GET", "/thinkwire.js", pages.script),
+        route("GET", "/client.js", pages.script),
     ]
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with hub:
+            yield
+
     if page:
         routes.append(route("GET", "/", chat_page))
-    return application(hub, routes)
+    return application(routes, lifespan)
 
 
 def route(method: str, path: str, endpoint: Endpoint) -> Route:
@@ -90,12 +99,7 @@ def route(method: str, path: str, endpoint: Endpoint) -> Route:
     return Route(path, respond, methods=[method])
 
 
-def application(hub: Hub, routes: list[Route]) -> Starlette:
-    @asynccontextmanager
-    async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        async with hub:
-            yield
-
+def application(routes: list[Route], lifespan: Lifespan[Starlette] | None = None) -> Starlette:
     async def no_route(request: Request, exception: Exception) -> Response:
         return refuse(exception)
 

@@ -7,12 +7,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from thinkwire.hub import Hub
-from thinkwire.log.reader import Reader
 from thinkwire.runs.answering import take_answer
 from thinkwire.web.access import Access, Grant
 from thinkwire.web.agents import Agent
 from thinkwire.web.refusals import Refusal, json_response, read_json
-from thinkwire.web.sse import EventStream
+from thinkwire.web.sse import event_stream
 
 
 class _NewMessage(Struct):
@@ -45,11 +44,10 @@ class ChannelRoutes:
         return self._agent
 
     async def events(self, grant: Grant) -> Response:
-        request, worker = grant.request, self.hub.worker
-        # A browser reconnects to the same URL, so the header is the newer of the two.
-        after = request.headers.get("last-event-id") or request.query_params.get("after")
-        reader = Reader(worker.pump, grant.key, after)
-        return EventStream(reader, await reader.read_page(), self.heartbeat, worker.grace)
+        worker = self.hub.worker
+        return await event_stream(
+            grant.request, worker.pump, grant.key, self.heartbeat, worker.grace
+        )
 
     async def transcript(self, grant: Grant) -> Response:
         return json_response(await self.hub.transcript(grant.channel_id, user=grant.user))

@@ -8,9 +8,11 @@ from contextlib import suppress
 
 from sse_starlette import EventSourceResponse
 from sse_starlette.sse import SendTimeoutError
+from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from thinkwire.log.batches import Batch
+from thinkwire.log.pump import Pump
 from thinkwire.log.reader import Reader
 from thinkwire.runs import shutdown
 
@@ -90,3 +92,13 @@ class EventStream(EventSourceResponse):
     def _close(self) -> None:
         self._closing = True
         self._reader.interrupt()
+
+
+async def event_stream(
+    request: Request, pump: Pump, key: str, heartbeat: float, grace: float
+) -> EventStream:
+    # A browser reconnects to the same URL, so the header is the newer of the two.
+    after = request.headers.get("last-event-id") or request.query_params.get("after")
+    reader = Reader(pump, key, after)
+    # Read before the response starts, while an outage can still be a 503.
+    return EventStream(reader, await reader.read_page(), heartbeat, grace)

@@ -1,0 +1,19 @@
+import { ChatElement } from "./chat.js";
+import { MarkdownElement } from "./markdown.js";
+import { PageElement } from "./page.js";
+import { QuestionElement } from "./question.js";
+import { TurnElement } from "./turn.js";
+import { TimerElement } from "./work.js";
+
+const elements = {
+  "thinkwire-markdown": MarkdownElement,
+  "thinkwire-timer": TimerElement,
+  "thinkwire-question": QuestionElement,
+  "thinkwire-turn": TurnElement,
+  "thinkwire-chat": ChatElement,
+  "thinkwire-page": PageElement,
+};
+
+for (const [name, element] of Object.entries(elements)) {
+  if (!customElements.get(name)) customElements.define(name, element);
+}

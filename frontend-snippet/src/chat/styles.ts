@@ -1,0 +1,108 @@
+import { css } from "lit";
+
+const layout = css`
+  :host { display: flex; flex-direction: column; height: var(--thinkwire-height, 36rem); min-width: 0; }
+  p, h2, ul, dl, dd, pre { margin: 0; }
+  .scroller { position: relative; flex: 1; min-height: 0; overflow: hidden auto; outline-offset: -2px; }
+  .turns, .dock { width: 100%; max-width: var(--thinkwire-width, 46rem); margin-inline: auto; padding-inline: 1rem; }
+  .turns { padding-block: 1.5rem 1rem; overflow-wrap: anywhere; }
+  thinkwire-turn, .outgoing { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.7rem; margin-bottom: 1.2rem; }
+  .bubble { justify-self: end; max-width: 85%; padding: 0.5rem 0.95rem; border-radius: calc(var(--radius) * 1.4); background: var(--surface); white-space: pre-wrap; }
+  .unsent { justify-self: end; color: var(--bad); font-size: 0.9em; text-align: end; }
+  .unsent button:not(.quiet) { margin-inline-start: 0.4em; padding-block: 0.2em; color: var(--text); }
+  .welcome { display: grid; gap: 1.2rem; padding-top: 18vh; text-align: center; }
+  .welcome h2 { font-size: 1.6em; font-weight: 600; letter-spacing: -0.02em; }
+  .welcome div { display: flex; flex-wrap: wrap; gap: 0.5rem; justify-content: center; }
+  .welcome button { border-radius: 2em; }
+  .notice, .banner { display: flex; gap: 0.5em; align-items: baseline; color: var(--muted); font-size: 0.92em; }
+  .notice svg, .banner svg { translate: 0 0.14em; }
+  .notice.warning { color: var(--warn); }
+  .notice.failure { padding: 0.55em 0.8em; border-radius: calc(var(--radius) * 0.66); background: color-mix(in srgb, var(--bad) 9%, var(--background)); color: var(--bad); }
+  .copy { justify-self: start; font-size: 0.85em; }
+  thinkwire-turn > .copy { margin: -0.4rem -0.5em 0; }
+
+  .dock { position: relative; padding-bottom: 0.9rem; }
+  .banner { justify-content: center; padding-bottom: 0.5rem; }
+  .latest { position: absolute; bottom: calc(100% + 0.6rem); left: calc(50% - 1.05rem); box-shadow: 0 2px 8px #0002; }
+  button.round { display: grid; flex: none; place-items: center; width: 2.1rem; height: 2.1rem; padding: 0; border-radius: 50%; }
+  .composer { display: flex; gap: 0.5rem; align-items: end; padding: 0.5rem; border: 1px solid var(--border); border-radius: calc(var(--radius) * 1.8); box-shadow: 0 2px 12px #0000000d; }
+  .composer:focus-within { border-color: var(--accent); }
+  textarea { field-sizing: content; max-height: 14rem; resize: none; }
+  .composer textarea { flex: 1; min-width: 0; padding: 0.32rem 0.6rem; border: 0; outline: 0; background: none; }
+  .stop { display: flex; gap: 0.35em; align-items: center; height: 2.1rem; border-radius: 2em; }
+  .stop svg, .notice [data-icon="cancelled"] { fill: currentColor; }
+  ::slotted([slot="footer"]) { margin: 0.6rem 0 -0.2rem; color: var(--muted); font-size: 0.8em; text-align: center; }
+  /* Phones zoom in on a smaller field. */
+  @media (pointer: coarse) { textarea, input, select { font-size: 16px; } }
+`;
+
+const work = css`
+  .work { color: var(--muted); font-size: 0.92em; }
+  .fold { margin-inline-start: -0.5em; }
+  [data-icon="chevron"] { transition: rotate 0.15s; }
+  [aria-expanded="true"] > [data-icon="chevron"], [open] > summary > [data-icon="chevron"] { rotate: 90deg; }
+  .busy span, .thinking { animation: pulse 1.4s ease-in-out infinite alternate; }
+  @keyframes pulse { to { color: var(--text); } }
+  .work ul:not(thinkwire-markdown *) { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.3em; margin: 0.25em 0 0; margin-inline-start: 0.5em; padding: 0; padding-inline-start: 1em; border-inline-start: 1px solid var(--border); list-style: none; }
+  .work li > .unnamed > ul { margin: 0; padding: 0; border: 0; }
+  summary { cursor: pointer; list-style: none; border-radius: 4px; }
+  summary::-webkit-details-marker { display: none; }
+  .group > summary { display: flex; gap: 0.4em; align-items: center; color: var(--text); font-weight: 550; }
+  .row { display: flex; gap: 0.5em; align-items: baseline; }
+  .row > svg { translate: 0 0.14em; }
+  .what { flex: 1; min-width: 0; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+  [open] > .row .what { white-space: normal; }
+  .title { margin-inline-end: 0.25em; color: var(--text); }
+  summary.row:hover .title { text-decoration: underline; text-decoration-color: var(--border); }
+  .time { flex: none; font-size: 0.9em; font-variant-numeric: tabular-nums; }
+  .step dl { margin: 0.3em 0 0.3em 1.5em; padding: 0.3em 0.8em 0.6em; border-radius: 8px; background: var(--surface); }
+  .step dt { margin-top: 0.3em; font-size: 0.88em; }
+  .step pre { color: var(--text); white-space: pre-wrap; }
+  .reasoning { font-style: italic; }
+  .progress { margin-inline-start: 1.5em; }
+`;
+
+const cards = css`
+  .card { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.7rem; padding: 0.9rem 1rem; border: 1px solid var(--accent); border-radius: var(--radius); outline: 0; box-shadow: 0 0 0 3px color-mix(in srgb, var(--accent) 12%, transparent); }
+  .card.closed { gap: 0.1rem; padding: 0.55rem 0.9rem; border-color: var(--border); box-shadow: none; font-size: 0.92em; }
+  .prompt { font-weight: 550; white-space: pre-wrap; }
+  .closed .prompt, .outcome { color: var(--muted); font-weight: 400; }
+  .open .tool { margin-block: -0.5rem -0.1rem; color: var(--muted); }
+  .outcome.given { display: flex; gap: 0.45em; align-items: baseline; color: var(--text); white-space: pre-wrap; }
+  .outcome svg { translate: 0 0.14em; }
+  .problem { color: var(--bad); font-size: 0.92em; }
+  .short, .actions, .typing { display: flex; flex-wrap: wrap; gap: 0.5rem; align-items: center; }
+  .typing { flex: 1 1 15rem; flex-wrap: nowrap; }
+  .typing button { flex: none; }
+  .card :is(textarea, select, input:not([type="checkbox"])) { width: 100%; min-width: 0; padding: 0.35em 0.7em; border: 1px solid var(--border); border-radius: calc(var(--radius) * 0.66); outline-offset: -1px; background: var(--background); }
+  .fields, .fields label, fieldset { display: grid; gap: 0.7rem; }
+  .fields label, fieldset { gap: 0.15rem; margin: 0; padding: 0; border: 0; }
+  .fields label > span, legend { padding: 0; font-size: 0.92em; font-weight: 500; }
+  .fields label.check { display: flex; gap: 0.45em; align-items: center; }
+  .check input { margin: 0; accent-color: var(--accent); }
+  small { color: var(--muted); }
+  .facts { display: grid; grid-template-columns: fit-content(35%) minmax(0, 1fr); gap: 0.25em 1.2em; max-height: 20rem; padding: 0.6em 0.8em; overflow: auto; border-radius: 8px; background: var(--surface); font-size: 0.92em; }
+  .facts dt { color: var(--muted); }
+  .facts dd { white-space: pre-wrap; }
+`;
+
+const markdown = css`
+  thinkwire-markdown { display: block; }
+  thinkwire-markdown > * + *, thinkwire-markdown :is(li, blockquote) > * + * { margin-top: 0.75em !important; }
+  thinkwire-markdown li > :is(ul, ol) { margin-top: 0 !important; }
+  thinkwire-markdown :is(h1, h2, h3, h4, h5, h6) { margin: 0; font-size: 1em; font-weight: 650; }
+  thinkwire-markdown :is(h1, h2) { font-size: 1.2em; letter-spacing: -0.01em; }
+  thinkwire-markdown :is(ul, ol) { margin: 0; padding-inline-start: 1.5em; }
+  strong { font-weight: 620; }
+  blockquote { margin: 0; padding-inline-start: 1em; border-inline-start: 3px solid var(--border); color: var(--muted); }
+  hr { border: 0; border-top: 1px solid var(--border); }
+  :not(pre) > code { padding: 0.12em 0.35em; border-radius: 5px; background: var(--surface); }
+  .code { border-radius: calc(var(--radius) * 0.8); background: var(--surface); }
+  .bar { display: flex; align-items: center; justify-content: space-between; padding: 0.25em 0.4em 0 1em; color: var(--muted); font-size: 0.9em; }
+  .code pre { padding: 0.3em 1em 0.9em; overflow-x: auto; direction: ltr; }
+  table { display: block; overflow-x: auto; border-collapse: collapse; font-size: 0.95em; overflow-wrap: normal; }
+  th, td { padding: 0.4em 1em 0.4em 0; border-bottom: 1px solid var(--border); text-align: start; vertical-align: top; }
+  th { font-weight: 600; }
+`;
+
+export const chatStyles = [layout, work, cards, markdown];

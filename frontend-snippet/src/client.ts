@@ -1,0 +1,167 @@
+/** A live view of one channel, for any framework or none. */
+
+import { createParser } from "eventsource-parser";
+
+import type { ChannelEvent } from "./events.js";
+import { type Endpoint, randomId, Refused, request } from "./http.js";
+import { Fold, type Run } from "./transcript.js";
+
+export type * from "./events.js";
+export { type ChannelInfo, type ChannelList, type Endpoint, listChannels, Refused } from "./http.js";
+export { Fold, type Question, type Run, type Step, type Transcript } from "./transcript.js";
+
+export interface ChatOptions extends Endpoint {
+  channel: string;
+  /** Milliseconds of silence after which the line counts as dead. Three heartbeats by default. */
+  timeout?: number;
+  /** Each event that arrives after the transcript has loaded. */
+  onEvent?: (event: ChannelEvent) => void;
+}
+
+/** `idle` is a client that nobody subscribes to, or whose tab is hidden. */
+export type Connection = "idle" | "connecting" | "live" | "reconnecting" | "unauthorized" | "refused";
+
+export interface Snapshot {
+  runs: readonly Run[];
+  loaded: boolean;
+  connection: Connection;
+  /** Why the connection is `unauthorized` or `refused`. */
+  error?: Refused;
+}
+
+const FIRST_RETRY = 250;
+const LAST_RETRY = 8000;
+
+export class Chat {
+  readonly #options: ChatOptions;
+  readonly #path: string;
+  readonly #listeners = new Set<() => void>();
+  #fold: Fold | undefined;
+  #snapshot: Snapshot = { runs: [], loaded: false, connection: "idle" };
+  #following: AbortController | undefined;
+
+  constructor(options: ChatOptions) {
+    this.#options = options;
+    this.#path = `/channels/${encodeURIComponent(options.channel)}`;
+  }
+
+  /** The first subscriber connects, and the last one to leave disconnects. */
+  subscribe = (listener: () => void): (() => void) => {
+    this.#listeners.add(listener);
+    if (!this.#following) this.connect();
+    return () => {
+      this.#listeners.delete(listener);
+      if (!this.#listeners.size) this.close();
+    };
+  };
+
+  /** The same object until something changes. */
+  getSnapshot = (): Snapshot => this.#snapshot;
+
+  /** Connect now, from the cursor. Call it after a login, to skip the wait for the next retry. */
+  connect = (): void => {
+    this.#following?.abort();
+    this.#following = new AbortController();
+    globalThis.document?.addEventListener("visibilitychange", this.connect);
+    // A browser allows six connections to a host, and all of its tabs share them.
+    if (globalThis.document?.hidden) this.#publish({ connection: "idle" });
+    else void this.#follow(this.#following.signal);
+  };
+
+  close(): void {
+    globalThis.document?.removeEventListener("visibilitychange", this.connect);
+    this.#following?.abort();
+    this.#following = undefined;
+    this.#publish({ connection: "idle" });
+  }
+
+  /** Resolves to the run's id. Sending the same `id` again is safe. */
+  async send(text: string, id = randomId()): Promise<string> {
+    return (await (await this.#post("messages", { text, id })).json()).run_id;
+  }
+
+  /** `null` dismisses the question. */
+  async answer(questionId: string, answer: unknown): Promise<void> {
+    await this.#post("answers", { question_id: questionId, answer });
+  }
+
+  async cancel(): Promise<void> {
+    await this.#post("cancel", {});
+  }
+
+  async delete(): Promise<void> {
+    await request(this.#options, "DELETE", this.#path);
+  }
+
+  async #post(route: string, body: unknown): Promise<Response> {
+    const response = await request(this.#options, "POST", `${this.#path}/${route}`, { body });
+    // The server is evidently back.
+    if (this.#following && !["live", "connecting"].includes(this.#snapshot.connection)) this.connect();
+    return response;
+  }
+
+  #publish(change: Partial<Snapshot>): void {
+    const runs = this.#fold?.runs ?? this.#snapshot.runs;
+    this.#snapshot = { ...this.#snapshot, runs, loaded: !!this.#fold, ...change };
+    for (const listener of this.#listeners) listener();
+  }
+
+  async #follow(closed: AbortSignal): Promise<void> {
+    this.#publish({ connection: "connecting" });
+    let delay = FIRST_RETRY;
+    while (!closed.aborted) {
+      try {
+        await this.#stream(closed, () => (delay = FIRST_RETRY));
+      } catch (error) {
+        if (closed.aborted) return;
+        if (error instanceof Refused && error.status < 500 && ![408, 429].includes(error.status)) {
+          this.#publish({ connection: error.status === 401 ? "unauthorized" : "refused", error });
+        } else {
+          this.#publish({ connection: "reconnecting", error: undefined });
+        }
+      }
+      // With jitter, so that a restarted server does not get every tab at once.
+      await new Promise((resolve) => setTimeout(resolve, delay * (0.5 + Math.random() / 2)));
+      delay = Math.min(delay * 2, LAST_RETRY);
+    }
+  }
+
+  async #stream(closed: AbortSignal, onOpen: () => void): Promise<void> {
+    const line = new AbortController();
+    const hangUp = () => line.abort();
+    const arm = () => setTimeout(hangUp, this.#options.timeout ?? 45_000);
+    const get = (path: string) => request(this.#options, "GET", this.#path + path, { signal: line.signal });
+    let watchdog = arm();
+    closed.addEventListener("abort", hangUp);
+    try {
+      if (!this.#fold) {
+        this.#fold = new Fold(await (await get("")).json());
+        this.#publish({});
+      }
+      const fold = this.#fold;
+      const response = await get(`/events?after=${encodeURIComponent(fold.cursor)}`);
+      if (!response.headers.get("Content-Type")?.startsWith("text/event-stream")) {
+        throw new Error("Something other than thinkwire answered, such as a login page.");
+      }
+      this.#publish({ connection: "live", error: undefined });
+      const parser = createParser({
+        onEvent: ({ data, id }) => {
+          const event: ChannelEvent = JSON.parse(data);
+          if (fold.apply(event, id ?? fold.cursor)) this.#options.onEvent?.(event);
+        },
+      });
+      const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
+      for (let chunk; !(chunk = await reader.read()).done && !closed.aborted; ) {
+        onOpen();
+        clearTimeout(watchdog);
+        watchdog = arm();
+        parser.feed(chunk.value);
+        if (fold.runs !== this.#snapshot.runs) this.#publish({});
+      }
+    } finally {
+      clearTimeout(watchdog);
+      closed.removeEventListener("abort", hangUp);
+      hangUp();
+    }
+  }
+}

@@ -1,0 +1,104 @@
+/** The wire format. `src/thinkwire/events.py` is its source. */
+
+export type StepStatus = "ok" | "error" | "cancelled" | "paused";
+export type RunStatus = "completed" | "paused" | "cancelled" | "aborted" | "failed";
+export type Outcome = "answered" | "dismissed" | "expired" | "cancelled";
+export type StepKind = "chain" | "llm" | "tool" | "retriever";
+
+export interface Message {
+  id: string;
+  text: string;
+}
+
+export interface Failure {
+  code: string;
+  message: string;
+}
+
+export interface Usage {
+  input_tokens: number;
+  output_tokens: number;
+  total_tokens: number;
+}
+
+export interface ToolCall {
+  name: string;
+  id?: string;
+  args?: unknown;
+}
+
+/** The part of JSON Schema that the forms read. */
+export interface Schema {
+  type?: string | string[];
+  title?: string;
+  description?: string;
+  format?: string;
+  default?: unknown;
+  enum?: unknown[];
+  minimum?: number;
+  maximum?: number;
+  properties?: Record<string, Schema>;
+  required?: string[];
+  items?: Schema;
+  anyOf?: Schema[];
+  $ref?: string;
+  $defs?: Record<string, Schema>;
+}
+
+/** What a step's start may say. Which fields it has depends on its kind. */
+export interface StepOpening {
+  parent_id?: string;
+  agent?: string;
+  name?: string;
+  model?: string;
+  label?: string;
+  tool_call_id?: string;
+  args?: unknown;
+  query?: string;
+  input?: unknown;
+  messages?: unknown;
+}
+
+export interface StepClosing {
+  error?: Failure;
+  tool_calls?: ToolCall[];
+  usage?: Usage;
+  first_token_ms?: number;
+  result?: unknown;
+  count?: number;
+  documents?: unknown;
+  output?: unknown;
+}
+
+export interface Asked {
+  step_id?: string;
+  kind: "text" | "choice" | "form" | "approval";
+  text: string;
+  choices?: string[];
+  schema?: Schema;
+  data?: unknown;
+  expires_at?: number;
+}
+
+type InRun<Type, Fields> = { type: Type; run_id: string; ts: number } & Fields;
+
+export type StepStart = InRun<`${StepKind}_start`, { step_id: string } & StepOpening>;
+export type StepEnd = InRun<`${StepKind}_end`, { step_id: string; status: StepStatus } & StepClosing>;
+export type Note =
+  | InRun<"warning", { step_id?: string } & Failure>
+  | InRun<"custom", { step_id?: string; name: string; data?: unknown }>;
+
+export type RunEvent =
+  | InRun<"run_start", { name?: string; message?: Message; resumes?: string }>
+  | InRun<"run_end", { status: RunStatus; answer?: string; usage?: Usage; error?: Failure }>
+  | InRun<"progress", { step_id?: string; text: string }>
+  | InRun<"clarification_request", { question_id: string } & Asked>
+  | InRun<"clarification_resolved", { question_id: string; outcome: Outcome; answer?: unknown }>
+  | StepStart
+  | StepEnd
+  | Note;
+
+export type ChannelEvent =
+  | RunEvent
+  | { type: "token" | "reasoning"; step_id: string; text: string }
+  | { type: "reset"; reason: string };

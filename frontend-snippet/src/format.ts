@@ -1,0 +1,41 @@
+/** Values as people read them. */
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** "search_docs" and "SearchDocs" both give "Search docs". */
+export function humanize(name: string): string {
+  const words = name
+    .replace(/([a-z])([A-Z])(?=[a-z])/g, (_, last, first) => `${last} ${first.toLowerCase()}`)
+    .replace(/[_-]+/g, " ")
+    .trim();
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
+export function inline(value: unknown): string {
+  if (Array.isArray(value)) return value.map(inline).join(", ");
+  if (!isRecord(value)) return String(value ?? "");
+  return Object.entries(value)
+    .map(([key, item]) => `${key}: ${inline(item)}`)
+    .join(", ");
+}
+
+export function block(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
+}
+
+export function duration(milliseconds: number, decimals = 1): string {
+  const seconds = Math.max(milliseconds, 100) / 1000;
+  if (seconds < 60) return `${seconds.toFixed(decimals)} s`;
+  return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
+}
+
+export function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
+}

@@ -1,0 +1,32 @@
+import { html, type TemplateResult } from "lit";
+
+const CHECK = "M3 8.5l3.2 3.2L13 4.8";
+const CROSS = "M4 4l8 8M12 4l-8 8";
+const PAUSE = "M6 4v8M10 4v8";
+const ALERT = "M8 2.2l6.2 11H1.8zM8 6.5v3M8 11.4v.1";
+
+const PATHS = {
+  running: "M8 2.5A5.5 5.5 0 1 1 2.5 8",
+  ok: CHECK,
+  completed: CHECK,
+  error: CROSS,
+  failed: CROSS,
+  paused: PAUSE,
+  waiting: PAUSE,
+  aborted: ALERT,
+  lost: ALERT,
+  warning: ALERT,
+  cancelled: "M4.5 4.5h7v7h-7z",
+  idle: "M8 8v.1",
+  chevron: "M6 3.5L10.5 8 6 12.5",
+  send: "M8 13V3M3.5 7.5L8 3l4.5 4.5",
+  down: "M8 3v10M3.5 8.5L8 13l4.5-4.5",
+  copy: "M5.5 5.5h8v8h-8zM10.5 3.5v-1h-8v8h1",
+  menu: "M2.5 4h11M2.5 8h11M2.5 12h11",
+  plus: "M8 3v10M3 8h10",
+  trash: "M3 4.5h10M6.5 4V2.5h3V4M4.5 4.5l.5 9h6l.5-9",
+};
+
+export function icon(name: keyof typeof PATHS): TemplateResult {
+  return html`<svg data-icon=${name} viewBox="0 0 16 16" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
+}

@@ -1,0 +1,209 @@
+/** The fold from events to a conversation. `src/thinkwire/transcript.py` is its twin. */
+
+import type * as wire from "./events.js";
+
+export interface Step extends wire.StepOpening, wire.StepClosing {
+  id: string;
+  kind: wire.StepKind;
+  status: wire.StepStatus | "running";
+  started_at: number;
+  ended_at?: number;
+  text?: string;
+  reasoning?: string;
+  progress?: string;
+}
+
+export interface Question extends wire.Asked {
+  id: string;
+  asked_at: number;
+  outcome?: wire.Outcome;
+  answer?: unknown;
+  closed_at?: number;
+}
+
+/** A run together with the runs that resumed it, whose ids are in `resumed_as`. */
+export interface Run {
+  id: string;
+  status: wire.RunStatus | "running";
+  started_at: number;
+  steps: Step[];
+  questions: Question[];
+  notes: wire.Note[];
+  resumed_as?: string[];
+  name?: string;
+  message?: wire.Message;
+  progress?: string;
+  ended_at?: number;
+  answer?: string;
+  usage?: wire.Usage;
+  error?: wire.Failure;
+}
+
+export interface Transcript {
+  cursor: string;
+  runs: Run[];
+}
+
+/** Which run, and which item in it. */
+type Place = [run: number, item: number];
+
+/** Never changes what it has handed out, and shares whatever has not changed. */
+export class Fold {
+  cursor = "0";
+  #runs: Run[] = [];
+  #published: Run[] | undefined;
+  /** Runs that were copied since `runs` was last read, and so may be edited in place. */
+  #drafts = new Set<number>();
+  #runPlaces = new Map<string, number>();
+  #stepPlaces = new Map<string, Place>();
+  #questionPlaces = new Map<string, Place>();
+
+  constructor(transcript?: Transcript) {
+    if (transcript) this.#load(transcript);
+  }
+
+  get runs(): readonly Run[] {
+    this.#drafts.clear();
+    return (this.#published ??= [...this.#runs]);
+  }
+
+  /** Returns false if the event was skipped because its cursor has been passed. */
+  apply(event: wire.ChannelEvent, cursor: string): boolean {
+    if (event.type === "reset") {
+      this.#load({ cursor, runs: [] });
+      return true;
+    }
+    const seen = !follows(cursor, this.cursor);
+    // After a reset, open questions whose entries are gone come under the reset's own cursor.
+    if (seen && event.type !== "clarification_request") return false;
+    if (!seen) this.cursor = cursor;
+    if ("run_id" in event) {
+      this.#applyToRun(event);
+    } else if (event.type === "token" || event.type === "reasoning") {
+      const field = event.type === "token" ? "text" : "reasoning";
+      this.#editStep(event.step_id, (step) => ({ ...step, [field]: (step[field] ?? "") + event.text }));
+    }
+    return true;
+  }
+
+  #load({ cursor, runs }: Transcript): void {
+    this.cursor = cursor;
+    this.#runs = [...runs];
+    this.#published = undefined;
+    for (const index of [this.#drafts, this.#runPlaces, this.#stepPlaces, this.#questionPlaces]) {
+      index.clear();
+    }
+    runs.forEach((run, place) => {
+      for (const id of [run.id, ...(run.resumed_as ?? [])]) this.#runPlaces.set(id, place);
+      run.steps.forEach((step, item) => this.#stepPlaces.set(step.id, [place, item]));
+      run.questions.forEach((question, item) => this.#questionPlaces.set(question.id, [place, item]));
+    });
+  }
+
+  #draft(place: number): Run {
+    const run = this.#runs[place]!;
+    if (this.#drafts.has(place)) return run;
+    this.#drafts.add(place);
+    this.#published = undefined;
+    const lists = { steps: [...run.steps], questions: [...run.questions], notes: [...run.notes] };
+    return (this.#runs[place] = { ...run, ...lists });
+  }
+
+  #editStep(id: string | undefined, edit: (step: Step) => Step): boolean {
+    const place = this.#stepPlaces.get(id ?? "");
+    if (!place) return false;
+    const { steps } = this.#draft(place[0]);
+    steps[place[1]] = edit(steps[place[1]]!);
+    return true;
+  }
+
+  #placeOf(event: wire.RunEvent): number {
+    let place = this.#runPlaces.get(event.run_id);
+    if (place !== undefined) return place;
+    place = event.type === "run_start" ? this.#runPlaces.get(event.resumes ?? "") : undefined;
+    if (place === undefined) {
+      const empty = { steps: [], questions: [], notes: [] };
+      place = this.#runs.push({ id: event.run_id, status: "running", started_at: event.ts, ...empty }) - 1;
+    } else {
+      const run = this.#draft(place);
+      run.resumed_as = [...(run.resumed_as ?? []), event.run_id];
+    }
+    this.#runPlaces.set(event.run_id, place);
+    return place;
+  }
+
+  #applyToRun(event: wire.RunEvent): void {
+    const place = this.#placeOf(event);
+    const run = this.#draft(place);
+    switch (event.type) {
+      case "run_start":
+        run.status = "running";
+        run.ended_at = undefined;
+        run.name ??= event.name;
+        run.message ??= event.message;
+        break;
+      case "run_end": {
+        const { status, ts: ended_at, answer, error } = event;
+        Object.assign(run, { status, ended_at, answer, error, progress: undefined });
+        run.usage = plus(event.usage, run.usage);
+        break;
+      }
+      case "chain_start":
+      case "llm_start":
+      case "tool_start":
+      case "retriever_start": {
+        const { type, run_id: _, ts: started_at, step_id: id, ...fields } = event;
+        const kind = type.replace("_start", "") as wire.StepKind;
+        const step: Step = { id, kind, status: "running", started_at, ...fields };
+        if (!this.#editStep(id, () => step)) this.#stepPlaces.set(id, [place, run.steps.push(step) - 1]);
+        break;
+      }
+      case "chain_end":
+      case "llm_end":
+      case "tool_end":
+      case "retriever_end": {
+        const { type: _, run_id: __, ts: ended_at, step_id, ...fields } = event;
+        const voided = fields.status === "error" ? { text: undefined, reasoning: undefined } : {};
+        this.#editStep(step_id, (step) => ({ ...step, ...fields, ...voided, ended_at, progress: undefined }));
+        break;
+      }
+      case "progress":
+        if (!this.#editStep(event.step_id, (step) => ({ ...step, progress: event.text }))) {
+          run.progress = event.text;
+        }
+        break;
+      case "warning":
+      case "custom":
+        run.notes.push(event);
+        break;
+      case "clarification_request": {
+        const { type: _, run_id: __, ts: asked_at, question_id: id, ...fields } = event;
+        if (this.#questionPlaces.has(id)) break;
+        this.#questionPlaces.set(id, [place, run.questions.push({ id, asked_at, ...fields }) - 1]);
+        break;
+      }
+      case "clarification_resolved": {
+        const asked = this.#questionPlaces.get(event.question_id);
+        if (!asked) break;
+        const { questions } = this.#draft(asked[0]);
+        const { outcome, answer, ts: closed_at } = event;
+        questions[asked[1]] = { ...questions[asked[1]]!, outcome, answer, closed_at };
+      }
+    }
+  }
+}
+
+function follows(cursor: string, earlier: string): boolean {
+  const [epoch, offset] = cursor.split("-");
+  const [earlierEpoch, earlierOffset] = earlier.split("-");
+  return epoch !== earlierEpoch || Number(offset) > Number(earlierOffset);
+}
+
+function plus(a?: wire.Usage, b?: wire.Usage): wire.Usage | undefined {
+  if (!a || !b) return a ?? b;
+  return {
+    input_tokens: a.input_tokens + b.input_tokens,
+    output_tokens: a.output_tokens + b.output_tokens,
+    total_tokens: a.total_tokens + b.total_tokens,
+  };
+}

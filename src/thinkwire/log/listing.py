@@ -1,0 +1,52 @@
+"""Lists of channels."""
+
+import re
+import time
+from typing import Literal
+
+from thinkwire import events as ev
+from thinkwire.log.pump import Pump
+from thinkwire.log.state import State, decode_state
+
+Status = Literal["idle", "running", "waiting", "lost"]
+
+
+class ChannelInfo(ev.Record):
+    id: str
+    updated_at: int
+    status: Status
+    """`waiting` is for an answer. `lost` is a run whose worker died, and that is not closed yet."""
+    title: str | None = None
+    """The start of its first message."""
+
+
+class ChannelList(ev.Record):
+    channels: list[ChannelInfo]
+    next: str | None = None
+    """Pass it as `before` for the next page."""
+
+
+async def list_channels(
+    pump: Pump, folder: str | None, before: str | None, limit: int
+) -> ChannelList:
+    """The channels in one user's folder, or all of them under their full names."""
+    if not 1 <= limit <= 200:
+        raise ValueError("limit must be from 1 to 200.")
+    if before is not None and not re.fullmatch(r"[0-9]{1,18}", before):
+        raise ValueError("before must be the `next` of an earlier page.")
+    touched = None if before is None else int(before)
+    found = await pump.call(lambda connection: connection.channels(folder, touched, limit + 1))
+    page = []
+    for listing in found[:limit]:
+        state = decode_state(listing.state)
+        name = listing.channel.removeprefix(f"{folder}/") if folder else listing.channel
+        page.append(ChannelInfo(name, listing.touched // 1000, _status(state), state.title))
+    return ChannelList(page, str(found[limit - 1].touched) if len(found) > limit else None)
+
+
+def _status(state: State) -> Status:
+    if state.runs and all(lease.until < time.time() for lease in state.runs.values()):
+        return "lost"
+    if any(question.outcome is None for question in state.questions.values()):
+        return "waiting"
+    return "running" if state.runs else "idle"
