@@ -78,6 +78,7 @@ export interface Asked {
   schema?: Schema;
   data?: unknown;
   expires_at?: number;
+  durable?: boolean;
 }
 
 type InRun<Type, Fields> = { type: Type; run_id: string; ts: number } & Fields;

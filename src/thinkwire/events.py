@@ -169,6 +169,8 @@ class ClarificationRequest(RunEvent, tag="clarification_request", kw_only=True):
     schema: dict[str, Any] | None = None
     data: Any = None
     expires_at: int | None = None
+    durable: bool = False
+    """It belongs to a pause, and so stays open after its run has ended."""
 
 
 class ClarificationResolved(RunEvent, tag="clarification_resolved", kw_only=True):

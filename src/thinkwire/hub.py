@@ -139,8 +139,8 @@ class Hub:
 
     async def resume_command(self, channel_id: str, *, user: User = None) -> Command[Any] | None:
         """What continues a paused run, once all of its questions are answered."""
-        pump, key = self.worker.pump, self.thread_id(channel_id, user=user)
-        state = await pump.request(pump.channel(key), lambda draft: draft.state)
+        key = self.thread_id(channel_id, user=user)
+        state = await self.worker.pump.state(key)
         pause = state.pauses.get(digest(key)) or next(reversed(state.pauses.values()), None)
         return resume_command(state, pause) if pause else None
 

@@ -48,6 +48,7 @@ class Question(ev.Record):
     schema: dict[str, Any] | None = None
     data: Any = None
     expires_at: int | None = None
+    durable: bool = False
     outcome: ev.Outcome | None = None
     answer: Any = None
     closed_at: int | None = None

@@ -26,11 +26,11 @@ async def node(*arguments, given=None):
         **dict.fromkeys(["stdin", "stdout", "stderr"], asyncio.subprocess.PIPE),
     )
     try:
-        async with asyncio.timeout(60):
+        async with asyncio.timeout(30):
             out, err = await child.communicate(json.dumps(given).encode())
     finally:
         if child.returncode is None:
             child.kill()
             await child.wait()
-    assert (child.returncode, err.decode()) == (0, "")
+    assert child.returncode == 0 and not err, err.decode()
     return json.loads(out or "null")

@@ -7,10 +7,11 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 import uvicorn
 from httpx_sse import aconnect_sse
@@ -79,6 +80,9 @@ def process(command, port=None, env=None, **options):
             child.port, child.url = port, f"http://127.0.0.1:{port}"
             yield child
         finally:
+            with suppress(psutil.Error):
+                for helper in psutil.Process(child.pid).children() if child.poll() is None else ():
+                    helper.kill()
             child.kill()
 
 

@@ -27,6 +27,16 @@ def requests_to(app, question_id):
         "/channels/{id}/messages": {"text": "hi"},
         "/channels/{id}/answers": {"question_id": question_id, "answer": "x"},
         "/channels/{id}/cancel": {},
+        "/ag-ui": {
+            "threadId": "c",
+            "runId": "r",
+            "messages": [],
+            "resume": [{"interruptId": question_id, "status": "resolved", "payload": "x"}],
+        },
+        "/ai-sdk": {
+            "id": "c",
+            "messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": "hi"}]}],
+        },
     }
     return [
         (method, route.path.format(id="c"), bodies[route.path] if method == "POST" else None)

@@ -39,7 +39,7 @@ class Calls:
         """Whether the latest model's output was withheld."""
         self._last_text = ""
         self._by_id: dict[str, list[Call]] = {}
-        self._unstarted: set[Call] = set()
+        self._unstarted: dict[Call, None] = {}
         self._edits: list[dict[str, Any]] = []
         self._written: set[str] = set()
 
@@ -48,7 +48,7 @@ class Calls:
             # Providers reuse ids. A call that has started is needed only until then.
             waiting = [known for known in self._by_id.get(call.id, ()) if not known.started]
             self._by_id[call.id] = [*waiting[-8:], call]
-            self._unstarted.add(call)
+            self._unstarted[call] = None
         if call.shown:
             self.note_written(call.args)
 
@@ -66,7 +66,15 @@ class Calls:
 
     def start(self, call: Call) -> None:
         call.started = True
-        self._unstarted.discard(call)
+        self._unstarted.pop(call, None)
+
+    def claim_id(self, name: str, args: Any) -> str | None:
+        """The id of a call that waits for approval, which a batched request leaves out."""
+        for call in self._unstarted:
+            if (call.name, call.args) == (name, args):
+                self.start(call)
+                return call.id
+        return None
 
     def unstarted(self, call_id: str) -> Call | None:
         return next((c for c in reversed(self._by_id.get(call_id, ())) if not c.started), None)

@@ -16,7 +16,7 @@ from thinkwire.errors import StoreUnavailable
 from thinkwire.log import timers
 from thinkwire.log.channel import Change, Channel
 from thinkwire.log.leases import Leases
-from thinkwire.log.state import Draft
+from thinkwire.log.state import Draft, State
 from thinkwire.log.wakeups import wake
 from thinkwire.stores.contract import Connection, Store
 
@@ -87,6 +87,13 @@ class Pump:
 
     async def request(self, channel: Channel, apply: Callable[[Draft], T]) -> T:
         return await result_of(self.change(channel, apply, request=True))
+
+    async def state(self, key: str) -> State:
+        """The channel's state as the store has it now."""
+        return await self.request(self.channel(key), lambda draft: draft.state)
+
+    async def is_marked(self, key: str, mark: str) -> bool:
+        return await self.call(lambda connection: connection.is_marked(key, mark))
 
     async def call(self, function: Callable[[Connection], T]) -> T:
         """Use the connection directly, after whatever is queued has been written."""

@@ -46,6 +46,11 @@ class Pause(ev.Record):
     """The app's routes began the turn, so the last answer resumes it."""
 
 
+class TurnStart(ev.Record):
+    run_id: str
+    after: int
+
+
 class State(ev.Record):
     title: str | None = None
     runs: dict[str, Lease] = msgspec.field(default_factory=dict)
@@ -53,7 +58,10 @@ class State(ev.Record):
     """Those that are open, or whose agent has yet to collect the answer."""
     pauses: dict[str, Pause] = msgspec.field(default_factory=dict)
     """By graph thread, since a thread has one pause at a time."""
+    turn: TurnStart | None = None
+    """Where the latest turn began, before any pause."""
     last_turn: str | None = None
+    """The latest run of that turn."""
     deleting_until: float = 0
 
     def questions_of(self, run_id: str) -> list[Question]:

@@ -30,7 +30,7 @@ async def take_answer(
 ) -> None:
     """Store an answer. If it completes a pause that resumes by itself, start `make_job`'s turn."""
     pump, channel = worker.pump, worker.pump.channel(key)
-    state = await pump.request(channel, lambda draft: draft.state)
+    state = await pump.state(key)
     question = state.questions.get(question_id)
     if question is None or question.outcome:
         runs = [] if question else (await read_transcript(pump, key)).runs

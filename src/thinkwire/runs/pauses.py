@@ -7,6 +7,7 @@ from langgraph.types import Command, Interrupt
 
 from thinkwire import events as ev
 from thinkwire.capture.attempts import fresh_id
+from thinkwire.capture.calls import Calls
 from thinkwire.capture.display import display, display_text, display_whole
 from thinkwire.capture.masking import MASK
 from thinkwire.log.state import Pause, Question, State
@@ -33,27 +34,31 @@ def new_question(
     return Question(request)
 
 
-def questions_for(run_id: str, interrupts: Iterable[Interrupt]) -> list[Question]:
+def questions_for(run_id: str, interrupts: Iterable[Interrupt], calls: Calls) -> list[Question]:
     questions = []
     for interrupt in interrupts:
-        for question in _questions_in(run_id, interrupt):
+        for question in _questions_in(run_id, interrupt, calls):
             question.interrupt_id = interrupt.id
             questions.append(question)
-    if questions:
-        return questions
-    static_breakpoint = new_question(run_id, "Continue?", ["Continue"], None)
-    static_breakpoint.dismissal_resumes = False
-    return [static_breakpoint]
+    if not questions:  # A static breakpoint.
+        questions.append(new_question(run_id, "Continue?", ["Continue"], None))
+        questions[0].dismissal_resumes = False
+    for question in questions:
+        question.request.durable = True
+    return questions
 
 
-def _questions_in(run_id: str, interrupt: Interrupt) -> Iterator[Question]:
+def _questions_in(run_id: str, interrupt: Interrupt, calls: Calls) -> Iterator[Question]:
     value = interrupt.value
     fields = value if isinstance(value, dict) else {}
     schema = interrupt.response_schema if isinstance(interrupt.response_schema, dict) else None
     if "action_requests" in fields and "review_configs" in fields:
         allowed = {c["action_name"]: c["allowed_decisions"] for c in fields["review_configs"]}
         for action in fields["action_requests"]:
-            question = _approval(run_id, action, allowed[action["name"]], None)
+            call_id = calls.claim_id(action["name"], action["args"])
+            question = _approval(
+                run_id, action | {"tool_call_id": call_id}, allowed[action["name"]], None
+            )
             question.batched = True
             yield question
     elif fields.get("type") == "tool_approval":

@@ -15,7 +15,7 @@ from thinkwire.capture.tree import Tree, status_of
 from thinkwire.errors import ChannelBusy, GuardrailExceeded, NoAnswer, RunCancelled, RunHalted
 from thinkwire.log import timers
 from thinkwire.log.pump import new_future
-from thinkwire.log.state import Draft, Lease, Pause, Question, State
+from thinkwire.log.state import Draft, Lease, Pause, Question, State, TurnStart
 from thinkwire.log.writer import Writer
 from thinkwire.runs.pauses import questions_for
 from thinkwire.runs.stopwatch import Stopwatch
@@ -97,6 +97,8 @@ class LiveRun:
             if deleting or any(run.turn for run in state.runs.values()):
                 raise ChannelBusy("This channel has a live turn. Wait for its end, or cancel it.")
             draft.drop_pauses()
+            if resumes is None or resumes.run_id != state.last_turn:
+                state.turn = TurnStart(self.id, draft.head + len(draft.entries))
             state.last_turn = self.id
         if message:
             state.title = state.title or " ".join(message.text[:1000].split())[:_TITLE_LENGTH]
@@ -227,7 +229,9 @@ class LiveRun:
             if end.status == "paused" and tree.interrupted:
                 thread = digest(tree.interrupted.thread)
                 try:
-                    questions = questions_for(self.id, tree.interrupted.interrupts.values())
+                    questions = questions_for(
+                        self.id, tree.interrupted.interrupts.values(), tree.calls
+                    )
                     ev.encode(questions)
                 except Exception as fault:
                     end.status, end.error = "failed", tree.failures.of_exception(fault)

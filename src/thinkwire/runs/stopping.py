@@ -44,4 +44,4 @@ async def delete_channel(pump: Pump, key: str, agent: object) -> None:
             await asyncio.to_thread(saver.delete_thread, key)
     await pump.call(lambda connection: connection.delete(key))
     # A store does not report a connection's own changes to it.
-    await pump.request(channel, lambda draft: None)
+    await pump.state(key)

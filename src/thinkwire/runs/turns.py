@@ -57,6 +57,10 @@ async def start_turn(
     return launch(live, job, given)
 
 
+def run_id_for(key: str, message_id: str) -> str:
+    return digest(key, message_id)
+
+
 async def send_message(
     worker: Worker,
     key: str,
@@ -66,11 +70,9 @@ async def send_message(
     message_id: str | None,
 ) -> str:
     """Start a turn for a message, unless one with its id has had one. Returns the run's id."""
-    run_id = digest(key, message_id) if message_id else None
-    if run_id:
-        repeated = await worker.pump.call(lambda store: store.is_marked(key, run_id))
-        if repeated:
-            return run_id
+    run_id = run_id_for(key, message_id) if message_id else None
+    if run_id and await worker.pump.is_marked(key, run_id):
+        return run_id
     live = new_turn(worker, key, job.guardrails, run_id)
 
     def begin(draft: Draft) -> None:

@@ -103,6 +103,10 @@ class Access:
             self._hub.thread_id(channel_id)
         except ValueError as error:
             raise Refusal(400, "invalid_channel_id", str(error)) from None
-        if not await self.allows(request, channel_id, action):
+        grant = Grant(request, channel_id, user, self._hub.thread_id(channel_id, user=user))
+        await self.require(grant, action)
+        return grant
+
+    async def require(self, grant: Grant, action: Action) -> None:
+        if not await self.allows(grant.request, grant.channel_id, action):
             raise Refusal(403, "forbidden", f"You have no {action} access to this channel.")
-        return Grant(request, channel_id, user, self._hub.thread_id(channel_id, user=user))

@@ -14,7 +14,7 @@ from thinkwire.hub import Hub
 from thinkwire.runs.checkpoints import checkpointer_of, graph_of
 from thinkwire.runs.turns import Job, send_message
 from thinkwire.web.access import Grant, call_hook
-from thinkwire.web.refusals import Refusal
+from thinkwire.web.refusals import BODY_BYTES, Refusal
 
 TurnHook = Callable[[Request, str, str], Any]
 Shape = Callable[[list[BaseMessage], str], Any]
@@ -64,12 +64,17 @@ class Agent:
         context = self._context and await call_hook(self._context, *arguments)
         return Job(self.runnable, config, context, resumes_itself=True)
 
-    async def send(self, grant: Grant, text: str, message_id: str | None) -> str:
+    def check(self, text: str, message_id: str | None) -> None:
+        if len(text) > BODY_BYTES:
+            raise Refusal(413, "too_large", "A message may hold 1 MB at most.")
         if not text.strip():
             raise Refusal(422, "blank_text", "The message has no text.")
         if message_id is not None and not 0 < len(message_id) <= _LONGEST_MESSAGE_ID:
             message = f"A message's id has 1 to {_LONGEST_MESSAGE_ID} characters."
             raise Refusal(422, "invalid_body", message)
+
+    async def send(self, grant: Grant, text: str, message_id: str | None) -> str:
+        self.check(text, message_id)
         job = await self.job(grant, text)
         given = self._input and await call_hook(self._input, grant.request, grant.channel_id, text)
 

@@ -25,6 +25,7 @@ from thinkwire.web.access import (
 )
 from thinkwire.web.agents import Agent, TurnHook
 from thinkwire.web.channels import ChannelRoutes
+from thinkwire.web.protocols.routes import ProtocolRoutes
 from thinkwire.web.refusals import refuse
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -52,6 +53,7 @@ def create_app(
     access = Access(hub, user, authorize)
     caller = None if agent is None else Agent(hub, agent, input, config, context)
     channels = ChannelRoutes(hub, access, caller, heartbeat)
+    protocols = ProtocolRoutes(channels)
 
     def guarded(action: Action, endpoint: Callable[[Grant], Awaitable[Response]]) -> Endpoint:
         async def check_access(request: Request) -> Response:
@@ -73,6 +75,9 @@ def create_app(
         route("GET", "/channels/{id}", guarded("read", channels.transcript)),
         route("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
         route("GET", "/channels", channels.list),
+        route("POST", "/ag-ui", protocols.ag_ui),
+        route("POST", "/ai-sdk", protocols.ai_sdk),
+        route("GET", "/ai-sdk/{id}/stream", guarded("read", protocols.ai_sdk_resume)),
         route("GET", "/thinkwire.js", pages.script),
         route("GET", "/client.js", pages.script),
     ]

@@ -18,6 +18,10 @@ logger = logging.getLogger("thinkwire")
 BODY_BYTES = 2**20
 """A pasted book chapter fits."""
 
+NO_REWRITING = (
+    "The server's history is final, so a message can't be regenerated or edited. Send a new one."
+)
+
 _STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.ChannelBusy: (409, "channel_busy"),
     errors.QuestionClosed: (409, "question_closed"),
@@ -44,6 +48,8 @@ def refuse(exception: Exception) -> Response:
     headers: dict[str, str] = {}
     if isinstance(exception, Refusal):
         status, code, message = exception.status, exception.code, str(exception)
+    elif isinstance(exception, msgspec.ValidationError):
+        status, code, message = 422, "invalid_body", f"The body has the wrong shape: {exception}."
     elif isinstance(exception, HTTPException):
         status, message = exception.status_code, str(exception.detail)
         code = _HTTP_CODES.get(status, "refused")
@@ -75,8 +81,8 @@ async def read_json(request: Request, shape: type[T], limit: int = BODY_BYTES) -
             if len(body) > limit:
                 raise Refusal(413, "too_large", f"The body may hold {limit // 2**20} MB at most.")
         return msgspec.json.decode(body.decode("utf-8-sig").strip() or "{}", type=shape)
-    except msgspec.ValidationError as error:
-        raise Refusal(422, "invalid_body", f"The body has the wrong shape: {error}.") from None
+    except msgspec.ValidationError:
+        raise  # It is a DecodeError too, but the JSON itself was fine.
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Refusal(400, "malformed_json", f"The body is not JSON in UTF-8: {error}.") from None
     except RecursionError:

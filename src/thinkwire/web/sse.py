@@ -34,7 +34,7 @@ class EventStream(EventSourceResponse):
     def __init__(
         self,
         reader: Reader,
-        first: list[Batch],
+        first: bytes,
         heartbeat: float,
         grace: float,
         encode: Encode = Batch.frames,
@@ -48,7 +48,7 @@ class EventStream(EventSourceResponse):
         lifetime = LIFETIME_SECONDS * random.uniform(0.8, 1) if is_over is None else float("inf")
         self._ends_at = time.monotonic() + lifetime
         super().__init__(
-            self._chunks(_FIRST_FRAME + b"".join(map(encode, first)), encode, is_over),
+            self._chunks(_FIRST_FRAME + first, encode, is_over),
             headers={"Cache-Control": "no-store, no-transform"},
             ping=0,  # Its pings cost a task per connection, and a timer will do.
             send_timeout=STALL_SECONDS,
@@ -101,4 +101,5 @@ async def event_stream(
     after = request.headers.get("last-event-id") or request.query_params.get("after")
     reader = Reader(pump, key, after)
     # Read before the response starts, while an outage can still be a 503.
-    return EventStream(reader, await reader.read_page(), heartbeat, grace)
+    first = b"".join(map(Batch.frames, await reader.read_page()))
+    return EventStream(reader, first, heartbeat, grace)

@@ -1,0 +1,294 @@
+"""AG-UI 1.0. Each response is one of its runs, and a question ends it with an interrupt."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from thinkwire import events as ev
+from thinkwire.web.protocols.translator import (
+    Step,
+    Submission,
+    Translator,
+    call_of,
+    decision,
+    failure_of,
+    result_of,
+    text_in,
+)
+
+_APPROVAL_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "approved": {"type": "boolean"},
+        "editedArgs": {"type": "object"},
+        "reason": {"type": "string"},
+    },
+    "required": ["approved"],
+}
+
+
+class _UserMessage(Struct):
+    id: str
+    content: str | list[dict[str, Any]]
+
+
+class _Resume(Struct, rename="camel"):
+    interrupt_id: str
+    status: Literal["resolved", "cancelled"]
+    payload: Any = None
+
+
+class Request(Struct, rename="camel"):
+    thread_id: str
+    run_id: str
+    messages: list[dict[str, Any]]
+    resume: list[_Resume] | None = None
+
+    def submission(self) -> Submission:
+        resume, roles = self.resume or [], [message.get("role") for message in self.messages]
+        # The client won't send a new message without also cancelling what is open.
+        moves_on = roles[-1:] == ["user"] and all(entry.status == "cancelled" for entry in resume)
+        answers = {e.interrupt_id: e.payload if e.status == "resolved" else None for e in resume}
+        if (resume and not moves_on) or "user" not in roles:
+            return Submission(answers=answers)
+        newest = next(m for m in reversed(self.messages) if m.get("role") == "user")
+        message = msgspec.convert(newest, _UserMessage)
+        return Submission(ev.Message(message.id, text_in(message.content)))
+
+
+def answer_to(question: ev.ClarificationRequest, payload: Any) -> Any:
+    """An approval may come in this protocol's form, or as LangChain's own decision."""
+    if question.kind != "approval" or not isinstance(payload, dict):
+        return payload
+    if payload.get("approved") is True and payload.get("editedArgs") is not None:
+        return {"type": "edit", "edited_action": {"args": payload["editedArgs"]}}
+    if isinstance(payload.get("approved"), bool):
+        return decision(payload["approved"], payload.get("reason"))
+    return payload
+
+
+class AgUi(Translator):
+    """The only way to take a message back is a snapshot of all the others, so it keeps a copy."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self._ids = {"threadId": request.thread_id, "runId": request.run_id}
+        self._given = request.messages
+        self._messages: dict[str, dict[str, Any]] = {}
+        """What the client holds."""
+        self._streaming: dict[tuple[str, type[ev.Delta]], dict[str, Any]] = {}
+        self._by_model: dict[str, list[str]] = {}
+        self._chains: dict[str, tuple[Step, str]] = {}
+        """The open ones, each with its name on the wire."""
+        self._awaiting_result: dict[str, str | None] = {}
+        self._cuts = 0
+
+    def on_response_start(self) -> None:
+        self.send({"type": "RUN_STARTED", **self._ids, "protocolVersion": "1.0"})
+        self._messages = {str(message.get("id")): message for message in self._given}
+        if not self._cuts:
+            # After a dropped connection, the client holds part of what is about to be replayed.
+            stale = list(self._messages)
+            while stale and self._messages[stale[-1]].get("role") != "user":
+                stale.pop()
+            self._take_back(list(self._messages)[len(stale) :])
+
+    def _take_back(self, message_ids: list[str]) -> None:
+        taken = [self._messages.pop(key) for key in message_ids if key in self._messages]
+        if taken:
+            # The client keeps reasoning that a snapshot merely leaves out.
+            blanked = [m | {"content": ""} for m in taken if m.get("role") == "reasoning"]
+            messages = [_joined(message) for message in self._messages.values()] + blanked
+            self.send({"type": "MESSAGES_SNAPSHOT", "messages": messages})
+
+    def _keep(self, message_id: str, role: str, agent: str | None, **fields: Any) -> dict[str, Any]:
+        owner = {"subagentRunId": agent} if agent else {}
+        message = self._messages[message_id] = {"id": message_id, "role": role, **owner, **fields}
+        return message
+
+    def on_step_start(self, step: Step) -> None:
+        if isinstance(step.start, ev.ChainStart):
+            # Two open steps of one name are fatal to the client.
+            taken = any(name == step.start.name for _, name in self._chains.values())
+            name = f"{step.start.name} {step.call_id}" if taken else step.start.name
+            self._chains[step.call_id] = step, name
+            self._open_chain(step, name)
+        elif (call := call_of(step.start)) and step.attempts == 1:
+            self._send_call(step.call_id, *call, _agent_of(step.parent))
+        elif call:
+            self._take_back([f"{step.call_id}-result"])
+            self._awaiting_result.setdefault(step.call_id, _agent_of(step.parent))
+
+    def _open_chain(self, step: Step, name: str) -> None:
+        assert isinstance(step.start, ev.ChainStart)
+        owner = _agent_of(step.parent)
+        if step.parent and _is_agent(step):
+            ids = {"subagentRunId": step.call_id, "parentSubagentRunId": owner}
+            ids["parentToolCallId"] = step.parent.call_id
+            self.send({"type": "SUBAGENT_STARTED", **ids, "name": step.start.name})
+        else:
+            self.send({"type": "STEP_STARTED", "stepName": name, "subagentRunId": owner})
+
+    def _close_chain(self, step: Step, name: str, failure: str | None, outcome: str) -> None:
+        if not _is_agent(step):
+            owner = _agent_of(step.parent)
+            self.send({"type": "STEP_FINISHED", "stepName": name, "subagentRunId": owner})
+        elif failure:
+            self.send({"type": "SUBAGENT_ERROR", "subagentRunId": step.call_id, "message": failure})
+        else:
+            ending = {"subagentRunId": step.call_id, "outcome": {"type": outcome}}
+            self.send({"type": "SUBAGENT_FINISHED", **ending})
+
+    def _send_call(self, call_id: str, name: str, args: Any, agent: str | None) -> None:
+        arguments, ids = ev.encode(args).decode(), {"toolCallId": call_id, "subagentRunId": agent}
+        function = {"name": name, "arguments": arguments}
+        call = {"id": call_id, "type": "function", "function": function}
+        holder = self._keep(f"{call_id}-call", "assistant", agent, toolCalls=[call])["id"]
+        self.send(
+            {"type": "TOOL_CALL_START", **ids, "toolCallName": name, "parentMessageId": holder}
+        )
+        self.send({"type": "TOOL_CALL_ARGS", **ids, "delta": arguments})
+        self.send({"type": "TOOL_CALL_END", **ids})
+        self._awaiting_result[call_id] = agent
+
+    def _send_result(self, call_id: str, result: Any) -> None:
+        agent = self._awaiting_result.pop(call_id)
+        content = result if isinstance(result, str) else ev.encode(result).decode()
+        fields = {"toolCallId": call_id, "content": content}
+        message_id = self._keep(f"{call_id}-result", "tool", agent, **fields)["id"]
+        ids = {"messageId": message_id, "subagentRunId": agent}
+        self.send({"type": "TOOL_CALL_RESULT", **ids, **fields, "role": "tool"})
+
+    def on_delta(self, step: Step, delta: ev.Delta) -> None:
+        self._write(
+            delta.step_id, type(delta), delta.text, _agent_of(step) if step.in_tool else None
+        )
+
+    def _write(self, model: str, kind: type[ev.Delta], text: str, agent: str | None) -> None:
+        prefix, role = _KINDS[kind]
+        message = self._streaming.get((model, kind))
+        if message is None:
+            message = self._keep(f"{model}-{role}-{self._cuts}", role, agent, content=_Parts())
+            self._streaming[model, kind] = message
+            self._by_model.setdefault(model, []).append(message["id"])
+            ids = {"messageId": message["id"], "subagentRunId": agent}
+            if kind is ev.Reasoning:
+                self.send({"type": "REASONING_START", **ids})
+            self.send({"type": f"{prefix}_START", **ids, "role": role})
+        message["content"].append(text)
+        ids = {"messageId": message["id"], "subagentRunId": agent}
+        self.send({"type": f"{prefix}_CONTENT", **ids, "delta": text})
+
+    def _stop_writing(self, model: str) -> None:
+        for kind, (prefix, _) in _KINDS.items():
+            if message := self._streaming.pop((model, kind), None):
+                ids = {"messageId": message["id"], "subagentRunId": message.get("subagentRunId")}
+                self.send({"type": f"{prefix}_END", **ids})
+                if kind is ev.Reasoning:
+                    self.send({"type": "REASONING_END", **ids})
+
+    def on_step_end(self, step: Step, end: ev.StepEnd) -> None:
+        if isinstance(end, ev.LlmEnd):
+            self._stop_writing(end.step_id)
+            if end.status == "error":
+                self._take_back(self._by_model.get(end.step_id, []))
+        elif isinstance(end, ev.ChainEnd):
+            outcome = "suspended" if end.status == "paused" else "success"
+            self._close_chain(*self._chains.pop(step.call_id), failure_of(end), outcome)
+        elif end.status != "paused":
+            self._send_result(step.call_id, failure_of(end) or result_of(end))
+
+    def on_note(self, step: Step | None, note: ev.Progress | ev.Custom | ev.RunWarning) -> None:
+        if isinstance(note, ev.Progress):
+            activity = {"activityType": "progress", "content": {"text": note.text}}
+            message_id = f"{step.call_id if step else self.run_id}-progress"
+            self.send({"type": "ACTIVITY_SNAPSHOT", "messageId": message_id, **activity})
+        elif isinstance(note, ev.Custom):
+            self._send_custom(note.name, {} if note.data is None else note.data)
+        else:
+            self._send_custom("warning", ev.Error(note.code, note.message))
+
+    def _send_custom(self, name: str, value: Any) -> None:
+        self.send({"type": "CUSTOM", "name": name, "value": value})
+
+    def on_questions(self, questions: list[ev.ClarificationRequest]) -> None:
+        for model, _ in list(self._streaming):
+            self._stop_writing(model)
+        for step, name in reversed(self._chains.values()):
+            self._close_chain(step, name, None, "suspended")
+        self._cuts += 1
+        for asked in questions:
+            if asked.kind == "approval":
+                self._send_call(asked.question_id, asked.data["name"], asked.data["args"], None)
+
+    def on_waiting(self, questions: list[ev.ClarificationRequest]) -> None:
+        outcome = {"type": "interrupt", "interrupts": list(map(_interrupt, questions))}
+        self.send({"type": "RUN_FINISHED", **self._ids, "outcome": outcome})
+
+    def on_continue(self) -> None:
+        for step, name in self._chains.values():
+            self._open_chain(step, name)
+
+    def on_resolved(
+        self, question: ev.ClarificationRequest, resolved: ev.ClarificationResolved
+    ) -> None:
+        # It may have expired, or been answered elsewhere, before this client's answer came.
+        self._send_custom(resolved.type, msgspec.structs.replace(resolved, cursor=None))
+
+    def on_unstreamed_answer(self, text: str) -> None:
+        self._write(self.run_id, ev.Token, text, None)
+        self._stop_writing(self.run_id)
+
+    def on_run_end(self, end: ev.RunEnd) -> None:
+        if end.error:
+            self.send({"type": "RUN_ERROR", "message": end.error.message, "code": end.error.code})
+            return
+        completed = end.status == "completed"
+        for call_id in list(self._awaiting_result):
+            self._awaiting_result[call_id] = None
+            self._send_result(call_id, "" if completed else "Stopped.")
+        outcome = {"type": "success" if completed else "cancelled"}
+        self.send({"type": "RUN_FINISHED", **self._ids, "outcome": outcome})
+
+
+_KINDS: dict[type[ev.Delta], tuple[str, str]] = {
+    ev.Reasoning: ("REASONING_MESSAGE", "reasoning"),
+    ev.Token: ("TEXT_MESSAGE", "assistant"),
+}
+
+
+def _is_agent(step: Step) -> bool:
+    """A sub-agent is a chain that a tool runs."""
+    called = step.parent is not None and isinstance(step.parent.start, ev.ToolStart)
+    return called and isinstance(step.start, ev.ChainStart)
+
+
+def _agent_of(step: Step | None) -> str | None:
+    while step and not _is_agent(step):
+        step = step.parent
+    return step.call_id if step else None
+
+
+def _joined(message: dict[str, Any]) -> dict[str, Any]:
+    is_streamed = isinstance(message.get("content"), _Parts)
+    return message | {"content": "".join(message["content"])} if is_streamed else message
+
+
+class _Parts(list[str]):
+    """Streamed text, as opposed to the list of content blocks that a user's message may be."""
+
+
+def _interrupt(question: ev.ClarificationRequest) -> dict[str, Any]:
+    # Not `expiresAt`: past it the client can neither answer nor go on without answering.
+    details = {name: getattr(question, name) for name in ("kind", "choices", "data", "expires_at")}
+    interrupt: dict[str, Any] = {
+        "id": question.question_id,
+        "reason": "input_required",
+        "message": question.text,
+        "metadata": {name: value for name, value in details.items() if value is not None},
+    }
+    if question.kind == "approval":
+        approval = {"toolCallId": question.question_id, "responseSchema": _APPROVAL_SCHEMA}
+        return interrupt | {"reason": "tool_call"} | approval
+    return interrupt | ({"responseSchema": question.schema} if question.schema else {})

@@ -1,0 +1,226 @@
+"""The Vercel AI SDK's UI message stream. A turn is one assistant message."""
+
+from types import MappingProxyType
+from typing import Any
+
+from msgspec import Struct
+
+from thinkwire import events as ev
+from thinkwire.web.protocols.translator import (
+    Step,
+    Submission,
+    Translator,
+    call_of,
+    decision,
+    failure_of,
+    result_of,
+    text_in,
+)
+from thinkwire.web.refusals import NO_REWRITING, Refusal
+
+_ASK = "ask_user"
+"""The client-side tool that stands for every question but an approval."""
+
+
+class _Message(Struct):
+    id: str
+    role: str
+    parts: list[dict[str, Any]]
+
+
+class Request(Struct, rename="camel"):
+    id: str
+    messages: list[_Message]
+    trigger: str = "submit-message"
+    message_id: str | None = None
+
+    def submission(self) -> Submission:
+        last = self.messages[-1] if self.messages else _Message("", "", [])
+        is_edit = last.role == "user" and self.message_id is not None
+        if is_edit or self.trigger == "regenerate-message":
+            raise Refusal(409, "no_rewriting", NO_REWRITING)
+        if last.role == "user":
+            return Submission(ev.Message(last.id, text_in(last.parts)))
+        answers: dict[str, Any] = {}
+        for part in last.parts:
+            approval, state = part.get("approval"), part.get("state")
+            if isinstance(approval, dict) and isinstance(approval.get("approved"), bool):
+                answer = decision(approval["approved"], approval.get("reason"))
+                answers[str(approval.get("id"))] = answer
+            elif part.get("type") == f"tool-{_ASK}" and state in (
+                "output-available",
+                "output-error",
+            ):
+                answers[str(part.get("toolCallId"))] = part.get("output")
+        return Submission(answers=answers)
+
+
+class AiSdk(Translator):
+    """The only way to take text back is `reset-step`, which drops the whole current step.
+
+    So a new step begins only while no model is writing, and the current one's chunks are kept,
+    to send again without the text that is taken back.
+    """
+
+    headers = MappingProxyType({"x-vercel-ai-ui-message-stream": "v1"})
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._step_is_open = False
+        self._journal: list[tuple[str | None, dict[str, Any]]] = []
+        """The current step's chunks, each with the model call whose text it is."""
+        self._held: list[tuple[str | None, dict[str, Any]]] = []
+        self._writing: dict[str, dict[str, str]] = {}
+        """The models in flight, each with the kind of every part that it has begun, by id."""
+        self._denied: set[str] = set()
+        self._undecided: set[str] = set()
+
+    def take(self) -> bytes:
+        frames = super().take()
+        return frames + b"data: [DONE]\n\n" if frames and self.is_over else frames
+
+    def _add(self, chunk: dict[str, Any], model: str | None = None) -> None:
+        self._journal.append((model, chunk))
+        self.send(chunk)
+
+    def _next_step(self) -> None:
+        self._finish_step()
+        self.send({"type": "start-step"})
+        self._step_is_open, self._journal = True, []
+
+    def _finish_step(self) -> None:
+        if self._step_is_open:
+            self.send({"type": "finish-step"})
+        self._step_is_open = False
+
+    def _take_back(self, models: set[str]) -> list[tuple[str | None, dict[str, Any]]]:
+        taken = [entry for entry in self._journal if entry[0] in models]
+        if taken:
+            self._journal = [entry for entry in self._journal if entry[0] not in models]
+            self.send({"type": "reset-step"})
+            for _, chunk in self._journal:
+                self.send(chunk)
+        return taken
+
+    def on_response_start(self) -> None:
+        self._step_is_open = False
+        self.send({"type": "start", "messageId": self.run_id})
+
+    def on_step_start(self, step: Step) -> None:
+        start = step.start
+        if isinstance(start, ev.LlmStart):
+            if not self._writing and (self._journal or not self._step_is_open):
+                self._next_step()
+            self._writing[start.step_id] = {}
+        elif (call := call_of(start)) is None:
+            self._add_chain(step, "running")
+        elif step.attempts == 1 and call[0] != _ASK:
+            self._add_call(step.call_id, *call, title=getattr(start, "label", None))
+
+    def _add_call(self, call_id: str, name: str, args: Any, title: str | None = None) -> None:
+        # Without `providerExecuted`, the client would try to run the tool itself.
+        call = {"toolCallId": call_id, "toolName": name, "input": args, "title": title}
+        self._add({"type": "tool-input-available", **call, "providerExecuted": True})
+
+    def _add_chain(self, step: Step, status: str) -> None:
+        assert isinstance(step.start, ev.ChainStart)
+        data = {"name": step.start.name, "status": status}
+        data |= {"parentId": step.parent.call_id} if step.parent else {}
+        self._add({"type": "data-step", "id": step.call_id, "data": data})
+
+    def on_delta(self, step: Step, delta: ev.Delta) -> None:
+        # What a sub-agent says to its caller is no part of the reply.
+        kind = "text" if type(delta) is ev.Token and not step.in_tool else "reasoning"
+        parts, part_id = self._writing[delta.step_id], f"{delta.step_id}-{kind}"
+        if part_id not in parts:
+            parts[part_id] = kind
+            self._add({"type": f"{kind}-start", "id": part_id}, delta.step_id)
+        self._add({"type": f"{kind}-delta", "id": part_id, "delta": delta.text}, delta.step_id)
+
+    def on_step_end(self, step: Step, end: ev.StepEnd) -> None:
+        if isinstance(end, ev.LlmEnd):
+            for part_id, kind in self._writing.pop(end.step_id).items():
+                self._add({"type": f"{kind}-end", "id": part_id}, end.step_id)
+            if end.status == "error":
+                self._take_back({end.step_id})
+        elif (call := call_of(step.start)) is None:
+            self._add_chain(step, end.status)
+        elif end.status != "paused" and call[0] != _ASK and step.call_id not in self._denied:
+            self._undecided.discard(step.call_id)
+            self._add_output(step.call_id, result_of(end), failure_of(end))
+
+    def _add_output(self, call_id: str, output: Any, failure: str | None = None) -> None:
+        if failure:
+            self._add({"type": "tool-output-error", "toolCallId": call_id, "errorText": failure})
+        else:
+            self._add({"type": "tool-output-available", "toolCallId": call_id, "output": output})
+
+    def on_note(self, step: Step | None, note: ev.Progress | ev.Custom | ev.RunWarning) -> None:
+        if isinstance(note, ev.Progress):
+            part_id = step.call_id if step else self.run_id
+            self._add({"type": "data-progress", "id": part_id, "data": {"text": note.text}})
+        elif isinstance(note, ev.Custom):
+            self._add({"type": f"data-{note.name}", "data": {} if note.data is None else note.data})
+        else:
+            self._add({"type": "data-warning", "data": ev.Error(note.code, note.message)})
+
+    def on_questions(self, questions: list[ev.ClarificationRequest]) -> None:
+        # Unfinished text waits for the next response, where it can still be taken back.
+        self._held = self._take_back(set(self._writing))
+        # The client sends its answers once every tool call in the last step is complete.
+        self._next_step()
+        for question in questions:
+            question_id = question.question_id
+            if question.kind == "approval":
+                self._undecided.add(question_id)
+                self._add_call(question_id, question.data["name"], question.data["args"])
+                ids = {"approvalId": question_id, "toolCallId": question_id}
+                self._add({"type": "tool-approval-request", **ids, "reason": question.text})
+            else:
+                more = {name: getattr(question, name) for name in ("choices", "schema", "data")}
+                asked = {"question": question.text} | {k: v for k, v in more.items() if v}
+                call = {"toolCallId": question_id, "toolName": _ASK, "input": asked}
+                self._add({"type": "tool-input-available", **call})
+
+    def on_waiting(self, questions: list[ev.ClarificationRequest]) -> None:
+        self._finish_step()
+        self.send({"type": "finish", "finishReason": "tool-calls"})
+
+    def on_continue(self) -> None:
+        # Without a new step, the client would send the same answers again and again.
+        self._next_step()
+        for model, chunk in self._held:
+            self._add(chunk, model)
+
+    def on_resolved(
+        self, question: ev.ClarificationRequest, resolved: ev.ClarificationResolved
+    ) -> None:
+        question_id, answer = question.question_id, resolved.answer
+        if question.kind != "approval":
+            failure = None if resolved.outcome == "answered" else resolved.outcome
+            self._add_output(question_id, answer, failure)
+            return
+        approved = answer is not None and answer["type"] != "reject"
+        response = {"approvalId": question_id, "approved": approved}
+        reason = answer and answer.get("message")
+        self._add({"type": "tool-approval-response", **response, "reason": reason})
+        if not approved:
+            self._denied.add(question_id)
+            self._add({"type": "tool-output-denied", "toolCallId": question_id})
+
+    def on_unstreamed_answer(self, text: str) -> None:
+        self._add({"type": "text-start", "id": "answer"})
+        self._add({"type": "text-delta", "id": "answer", "delta": text})
+        self._add({"type": "text-end", "id": "answer"})
+
+    def on_run_end(self, end: ev.RunEnd) -> None:
+        # An approved call whose step is hidden, or that never got to run.
+        for call_id in sorted(self._undecided - self._denied):
+            self._add_output(call_id, "", None if end.status == "completed" else "Stopped.")
+        self._finish_step()
+        if end.error:
+            self.send({"type": "error", "errorText": end.error.message})
+        elif end.status == "cancelled":
+            self.send({"type": "abort"})
+        else:
+            self.send({"type": "finish", "finishReason": "stop"})

@@ -1,0 +1,225 @@
+"""What AG-UI and the AI SDK have in common: one turn, cut into a response at each question.
+
+Neither has a cursor, so a response that continues a turn replays it silently up to the question
+that was answered. That works because every id and every cut follows from the events alone.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from thinkwire import events as ev
+
+_GONE = ev.Error("channel_reset", "The conversation was deleted or lost while this was running.")
+
+
+@dataclass
+class Submission:
+    """All that is taken from a request: its newest user message, or answers."""
+
+    message: ev.Message | None = None
+    answers: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Step:
+    start: ev.StepStart
+    parent: "Step | None"
+    call_id: str
+    """On the wire. Not the provider's, which may repeat."""
+    in_tool: bool
+    text: list[str] = field(default_factory=list)
+    attempts: int = 1
+
+
+class Translator:
+    """Subclasses write their protocol in the `on_*` hooks. No I/O."""
+
+    headers: Mapping[str, str] = MappingProxyType({})
+
+    def __init__(self) -> None:
+        self.is_over = False
+        self.run_id = ""
+        self._frames: list[bytes] = []
+        self._runs: set[str] = set()
+        self._steps: dict[str, Step] = {}
+        self._spoken: set[str] = set()
+        self._pausing: list[ev.ClarificationRequest] = []
+        self._questions: dict[str, ev.ClarificationRequest] = {}
+        self._approvals: dict[str | None, str] = {}
+        self._silent_until: str | None = None
+        self._closed: Mapping[str, ev.ClarificationResolved] = {}
+
+    def open(
+        self,
+        run_id: str,
+        after_question: str | None,
+        closed: Mapping[str, ev.ClarificationResolved],
+    ) -> None:
+        """Translate the turn that `run_id` began. It passes the questions that are `closed`."""
+        self.run_id, self._silent_until, self._closed = run_id, after_question, closed
+        self._runs.add(run_id)
+        if after_question is None:
+            self.on_response_start()
+
+    def send(self, chunk: dict[str, Any]) -> None:
+        if self._silent_until is None:
+            present = {key: value for key, value in chunk.items() if value is not None}
+            self._frames.append(b"data: %b\n\n" % ev.encode(present))
+
+    def take(self) -> bytes:
+        frames, self._frames = self._frames, []
+        return b"".join(frames)
+
+    def feed(self, event: ev.Event) -> None:
+        if self.is_over:
+            return
+        if isinstance(event, ev.Delta):
+            if step := self._steps.get(event.step_id):
+                if type(event) is ev.Token:
+                    step.text.append(event.text)
+                self.on_delta(step, event)
+        elif isinstance(event, ev.Reset):
+            self.end(ev.RunEnd(run_id=self.run_id, status="failed", error=_GONE))
+        elif isinstance(event, ev.RunStart) and event.resumes in self._runs:
+            self._runs.add(event.run_id)
+        elif event.run_id in self._runs:
+            self._dispatch(event)
+
+    def end(self, event: ev.RunEnd) -> None:
+        if not self.is_over:
+            if event.answer and event.answer.strip() not in self._spoken:
+                self.on_unstreamed_answer(event.answer)
+            self.on_run_end(event)
+            self.is_over = True
+
+    def _dispatch(self, event: ev.RunEvent) -> None:
+        match event:
+            case ev.StepStart():
+                self.on_step_start(self._begin(event))
+            case ev.StepEnd() if step := self._steps.get(event.step_id):
+                if step.text and event.status != "error":
+                    self._spoken.add("".join(step.text).strip())
+                self.on_step_end(step, event)
+            case ev.Progress() | ev.Custom() | ev.RunWarning():
+                self.on_note(self._steps.get(event.step_id or ""), event)
+            case ev.ClarificationRequest(durable=True):
+                self._pausing.append(event)
+            case ev.ClarificationRequest():
+                self._cut([event])
+            case ev.ClarificationResolved() if event.question_id not in self._closed:
+                self.on_resolved(self._questions[event.question_id], event)
+            case ev.RunEnd(status="paused"):
+                questions, self._pausing = self._pausing, []
+                self._cut(questions)
+            case ev.RunEnd():
+                self.end(event)
+
+    def _begin(self, start: ev.StepStart) -> Step:
+        if step := self._steps.get(start.step_id):
+            step.attempts += 1
+            return step
+        parent = self._steps.get(start.parent_id or "")
+        in_tool = bool(parent and (parent.in_tool or isinstance(parent.start, ev.ToolStart)))
+        step = self._steps[start.step_id] = Step(start, parent, start.step_id, in_tool)
+        # A call that needed approval is on the wire already, under its question's id.
+        if isinstance(start, ev.ToolStart) and start.tool_call_id in self._approvals:
+            step.call_id, step.attempts = self._approvals.pop(start.tool_call_id), 2
+        return step
+
+    def _cut(self, questions: list[ev.ClarificationRequest]) -> None:
+        for question in questions:
+            self._questions[question.question_id] = question
+            if question.kind == "approval" and (call_id := question.data.get("tool_call_id")):
+                self._approvals[call_id] = question.question_id
+        self.on_questions(questions)
+        if any(question.question_id == self._silent_until for question in questions):
+            self._silent_until = None
+            self.on_response_start()
+        still_open = []
+        for question in questions:
+            # Said here, since in the log it may come after the next cut.
+            if resolved := self._closed.get(question.question_id):
+                self.on_resolved(question, resolved)
+            else:
+                still_open.append(question)
+        if still_open and self._silent_until is None:
+            self.on_waiting(still_open)
+            self.is_over = True
+        else:
+            self.on_continue()
+
+    def on_response_start(self) -> None:
+        raise NotImplementedError
+
+    def on_step_start(self, step: Step) -> None:
+        raise NotImplementedError
+
+    def on_delta(self, step: Step, delta: ev.Delta) -> None:
+        raise NotImplementedError
+
+    def on_step_end(self, step: Step, end: ev.StepEnd) -> None:
+        raise NotImplementedError
+
+    def on_note(self, step: Step | None, note: ev.Progress | ev.Custom | ev.RunWarning) -> None:
+        raise NotImplementedError
+
+    def on_questions(self, questions: list[ev.ClarificationRequest]) -> None:
+        """Show them, and close whatever may not stay open across the end of a response."""
+        raise NotImplementedError
+
+    def on_waiting(self, questions: list[ev.ClarificationRequest]) -> None:
+        """End the response, since these are open."""
+        raise NotImplementedError
+
+    def on_continue(self) -> None:
+        """Reopen what `on_questions` closed."""
+        raise NotImplementedError
+
+    def on_resolved(
+        self, question: ev.ClarificationRequest, resolved: ev.ClarificationResolved
+    ) -> None:
+        raise NotImplementedError
+
+    def on_unstreamed_answer(self, text: str) -> None:
+        raise NotImplementedError
+
+    def on_run_end(self, end: ev.RunEnd) -> None:
+        raise NotImplementedError
+
+
+def call_of(start: ev.StepStart) -> tuple[str, Any] | None:
+    """The name and arguments of a step that these protocols can only show as a tool call."""
+    if isinstance(start, ev.ToolStart):
+        is_object = isinstance(start.args, dict | None)
+        return start.name, (start.args or {}) if is_object else {"input": start.args}
+    if isinstance(start, ev.RetrieverStart):
+        return start.name, {} if start.query is None else {"query": start.query}
+    return None
+
+
+def result_of(end: ev.StepEnd) -> Any:
+    if isinstance(end, ev.RetrieverEnd):
+        return {"count": end.count} | ({"documents": end.documents} if end.documents else {})
+    result = getattr(end, "result", None)
+    return "" if result is None else result
+
+
+def failure_of(end: ev.StepEnd) -> str | None:
+    if end.status == "error":
+        return end.error.message if end.error else "The step failed."
+    return "Stopped." if end.status == "cancelled" else None
+
+
+def decision(approved: bool, reason: Any) -> dict[str, Any]:
+    """An approval's yes or no as LangChain's decision object."""
+    return {"type": "approve"} if approved else {"type": "reject", "message": reason or None}
+
+
+def text_in(parts: Any) -> str:
+    """A message's text. Attachments are not taken."""
+    if isinstance(parts, str):
+        return parts
+    texts = (part.get("text") for part in parts if part.get("type") == "text")
+    return "\n".join(text for text in texts if isinstance(text, str))

@@ -1,0 +1,47 @@
+// Plays a list of actions through AG-UI's own client, and prints what it ends up holding.
+import { HttpAgent } from "@ag-ui/client";
+import { given } from "./input.mjs";
+import { cancel } from "./server.mjs";
+
+const agent = new HttpAgent({ url: `${given.url}/ag-ui`, threadId: "c" });
+const events = [];
+const endings = [];
+let interrupts = [];
+
+async function run(parameters, onText = () => {}) {
+  await agent.runAgent(parameters, {
+    onEvent: ({ event }) => void events.push(event),
+    onTextMessageContentEvent: () => void onText(),
+    onRunErrorEvent: () => void endings.push("error"),
+    onRunFinishedEvent: ({ event: { outcome } }) => {
+      interrupts = outcome.interrupts ?? [];
+      endings.push({ success: "done", interrupt: "question", cancelled: "stopped" }[outcome.type]);
+    },
+  });
+}
+
+for (const { say, answer, approve, then } of given.actions) {
+  const entries = (fields) => interrupts.map(({ id }) => ({ interruptId: id, ...fields }));
+  if (say === undefined) {
+    const payload = answer ?? { approved: approve, reason: "No." };
+    await run({ resume: entries({ status: "resolved", payload }) });
+    continue;
+  }
+  agent.addMessage({ id: crypto.randomUUID(), role: "user", content: say });
+  const resume = interrupts.length ? entries({ status: "cancelled" }) : undefined;
+  if (then === "drop") {
+    await run({}, () => agent.abortRun());
+    endings.length = 0;
+  }
+  await run({ resume }, then === "stop" ? cancel : undefined);
+}
+
+const of = (role) => agent.messages.filter((message) => message.role === role);
+const texts = (role) => of(role).map(({ content }) => content).filter(Boolean);
+const tools = of("assistant").flatMap(({ toolCalls = [] }) => toolCalls).map(({ id, function: call }) => ({
+  name: call.name,
+  args: JSON.parse(call.arguments),
+  results: of("tool").filter(({ toolCallId }) => toolCallId === id).map(({ content }) => content),
+}));
+const progress = of("activity").map(({ content }) => content.text);
+console.log(JSON.stringify({ endings, texts: texts("assistant"), reasoning: texts("reasoning"), tools, progress, events }));

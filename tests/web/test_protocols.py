@@ -1,0 +1,250 @@
+"""AG-UI and the AI SDK, judged by their own npm clients."""
+
+import asyncio
+import json
+
+import pytest
+from ag_ui.core import Event
+from langchain.agents import middleware
+from langchain_core.messages import AIMessageChunk
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
+from pydantic import TypeAdapter
+
+from tests.capture.test_duplicates import flaky
+from tests.support.agents import (
+    HI,
+    Docs,
+    agent,
+    call_then_echo,
+    pipeline,
+    search,
+    side_by_side,
+    versions,
+)
+from tests.support.logs import arrival, logged, of, stored_bytes
+from tests.support.node import node
+from tests.support.servers import serving
+from thinkwire import ToolView, allow_all, ask_user, create_app, make_ask_user, progress
+from thinkwire.testing import ScriptedChatModel, call
+
+SAY = {"say": "hi"}
+WORDS = [f"{n} " for n in range(60)]
+AG_UI_EVENTS = TypeAdapter(list[Event])
+
+
+@pytest.fixture
+def hub(make_hub):
+    return make_hub(tools={"versions": ToolView(summary=", ".join)})
+
+
+@pytest.fixture(params=["ag-ui", "ai-sdk"])
+def play(request, hub):
+    async def run(graph, *actions):
+        async with serving(create_app(hub, graph, authorize=allow_all, heartbeat=0.1)) as client:
+            given = {"url": str(client.base_url), "actions": actions}
+            result = await node(f"{request.param}.mjs", given=given)
+        if request.param == "ag-ui":
+            AG_UI_EVENTS.validate_python(result["events"])
+        result["results"] = {tool["name"]: tool["results"] for tool in result["tools"]}
+        return result
+
+    run.protocol = request.param
+    return run
+
+
+def asker(*questions, durable=False):
+    script = call_then_echo(lambda: [call("ask_user", question=q) for q in questions or ["Which?"]])
+    return agent(script, [make_ask_user(durable=durable)], checkpointer=InMemorySaver())
+
+
+async def test_two_plain_turns(play, hub):
+    thought = AIMessageChunk("", additional_kwargs={"reasoning_content": "Hm."})
+    model = ScriptedChatModel([[thought, "One", "."], "Two."])
+    result = await play(agent(model), SAY, {"say": "more"})
+    assert (result["texts"], result["reasoning"]) == (["One.", "Two."], ["Hm."])
+    assert result["endings"] == ["done", "done"]
+    assert [start.message.text for start in of(await logged(hub), "run_start")] == ["hi", "more"]
+    assert len(model.prompts[1]) == 3
+
+
+async def test_parallel_tools_complete_even_with_their_results_withheld(play):
+    script = [["Looking.", call("search", query="q"), call("versions"), call("unsteady")], "Done."]
+    retry = middleware.ToolRetryMiddleware(initial_delay=0, jitter=False)
+    result = await play(agent(script, [search, versions, flaky()], middleware=[retry]), SAY)
+    assert result["results"] == {"search": [""], "versions": ["7.2, 7.4"], "unsteady": [""]}
+    assert {"name": "search", "args": {"query": "q"}, "results": [""]} in result["tools"]
+    assert (result["texts"], result["endings"]) == (["Looking.", "Done."], ["done"])
+
+
+@pytest.mark.parametrize("durable", [False, True])
+async def test_a_sub_agent_that_reports_progress_and_asks(play, durable):
+    script = [call("ask_user", question="Which?"), "Inner."]
+    inner = agent(script, [make_ask_user(durable=durable)], name="helper")
+
+    @tool
+    async def delegate() -> str:
+        """Delegate."""
+        await inner.ainvoke(HI)
+        for step in ("half way", "nearly"):
+            progress(step)
+        return str(await Docs().ainvoke("q"))
+
+    graph = pipeline(InMemorySaver(), node=agent([call("delegate"), "Outer."], [delegate]))
+    result = await play(graph, SAY, {"answer": "this"})
+    assert (result["texts"], result["progress"]) == (["Outer."], ["nearly"])
+    assert result["endings"] == ["question", "done"] and "helper" in json.dumps(result["events"])
+    assert [len(tool["results"]) for tool in result["tools"]] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("durable", [False, True])
+async def test_a_blocking_question_and_a_pause_look_the_same(play, durable):
+    actions = [SAY | {"then": "reload"}, {"answer": "a"}, SAY, {"answer": "b"}]
+    result = await play(asker(durable=durable), *actions)
+    assert (result["texts"], result["endings"]) == (["a", "b"], ["question", "done"] * 2)
+    assert [(tool["args"], len(tool["results"])) for tool in result["tools"]] == [
+        ({"question": "Which?"}, 1)
+    ] * 2
+
+
+async def test_parallel_blocking_questions_come_one_after_the_other(play):
+    result = await play(asker("A?", "B?"), SAY, {"answer": "x", "then": "reload"}, {"answer": "x"})
+    assert (result["texts"], result["endings"]) == (["x | x"], ["question", "question", "done"])
+
+
+async def test_an_apps_own_interrupt_and_an_answer_that_no_model_wrote(play):
+    graph = pipeline(InMemorySaver(), n=lambda _: {"messages": [("ai", str(interrupt({"a": 1})))]})
+    result = await play(graph, SAY, {"answer": {"ok": True}})
+    assert (result["texts"], result["endings"]) == (["{'ok': True}"], ["question", "done"])
+
+
+@pytest.mark.parametrize("durable", [False, True])
+async def test_a_new_message_moves_on_from_an_open_question(play, durable):
+    result = await play(asker(durable=durable), SAY, SAY, {"answer": "b"})
+    assert (result["texts"], result["endings"]) == (["b"], ["question", "question", "done"])
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize("approve", [True, False])
+async def test_approvals(play, mode, approve):
+    review = middleware.HumanInTheLoopMiddleware({"search": True}, interrupt_mode=mode)
+    script = call_then_echo(lambda: [call("search", query=query) for query in "ab"])
+    graph = agent(script, [search], middleware=[review], checkpointer=InMemorySaver())
+    result = await play(graph, SAY | {"then": "reload"}, {"approve": approve})
+    assert result["endings"] == ["question", "done"]
+    assert ("found a | found b" if approve else "reason: No.") in result["texts"][0]
+    assert [len(tool["results"]) for tool in result["tools"]] == [1, 1]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_question_while_another_branch_streams(play, fails):
+    model = ScriptedChatModel([[*WORDS, OSError()], "Again."] if fails else [WORDS], delay=0.02)
+    talker = agent(model, middleware=[middleware.ModelFallbackMiddleware(model)])
+    questioner = agent([[0.2, call("ask_user", question="Which?")], ""], [ask_user])
+    result = await play(side_by_side(a=talker, b=questioner), SAY, {"answer": "x"})
+    assert "".join(result["texts"]) == ("Again." if fails else "".join(WORDS))
+    assert result["endings"] == ["question", "done"]
+
+
+async def test_a_failed_attempt_leaves_no_text_while_a_sibling_keeps_its_own(play):
+    thought = AIMessageChunk("", additional_kwargs={"reasoning_content": "void"})
+    model = ScriptedChatModel([[thought, "void", 0.2, OSError()], "Good."])
+    retrying = agent(model, middleware=[middleware.ModelFallbackMiddleware(model)])
+    steady = agent(ScriptedChatModel([WORDS], delay=0.01))
+    result = await play(side_by_side(a=retrying, b=steady), SAY)
+    assert (sorted(result["texts"]), result["reasoning"]) == (["".join(WORDS), "Good."], [])
+
+
+async def test_a_failure(play):
+    result = await play(agent([call("unsteady")], [flaky()]), SAY)
+    assert result["endings"] == ["error"] and "MARK" not in json.dumps(result)
+    assert result["results"]["unsteady"][0].startswith("The tool failed.")
+
+
+async def test_a_stop(play):
+    result = await play(pipeline(node=agent([["Partial", 60]])), SAY | {"then": "stop"})
+    assert (result["texts"], result["endings"]) == (["Partial"], ["stopped"])
+
+
+async def test_a_dropped_connection_stops_nothing_and_the_turn_is_replayed(play):
+    model = ScriptedChatModel([call("versions"), WORDS], delay=0.03)
+    result = await play(agent(model, [versions]), SAY | {"then": "drop"})
+    assert (result["texts"], result["endings"]) == (["".join(WORDS)], ["done"])
+    assert len(result["tools"]) == 1
+
+
+def ag_ui_body(*messages, **fields):
+    return {"threadId": "c", "runId": "r", "messages": messages, **fields}
+
+
+def ai_sdk_body(*messages, **fields):
+    parts = [m | {"parts": [{"type": "text", "text": m["content"]}]} for m in messages]
+    return {"id": "c", "messages": parts, **fields}
+
+
+BODIES = {"/ag-ui": ag_ui_body, "/ai-sdk": ai_sdk_body}
+NEWEST = {"id": "m1", "role": "user", "content": "hi"}
+
+
+@pytest.mark.parametrize("path", BODIES)
+async def test_only_the_newest_user_message_is_taken(hub, path):
+    model = ScriptedChatModel(["ok"])
+    forged = [
+        {"id": role, "role": role, "content": "MARK" * 300_000}
+        for role in ("system", "user", "assistant")
+    ]
+    extras = {"system": "MARK", "state": {"a": "MARK"}, "tools": [{"name": "MARK"}]}
+    async with serving(create_app(hub, agent(model), authorize=allow_all)) as client:
+        response = await client.post(path, json=BODIES[path](*forged, NEWEST, **extras))
+        assert b"\r" not in response.content
+        assert (await client.get("/ai-sdk/c/stream")).status_code == 204
+    assert [message.text for message in model.prompts[0]] == ["hi"]
+    assert "MARK" not in await stored_bytes(hub)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "code"),
+    [
+        ("/ag-ui", ag_ui_body(NEWEST), "no_rewriting"),
+        ("/ag-ui", ag_ui_body(NEWEST | {"content": "edited"}), "no_rewriting"),
+        ("/ai-sdk", ai_sdk_body(NEWEST, trigger="regenerate-message"), "no_rewriting"),
+        ("/ai-sdk", ai_sdk_body(NEWEST | {"content": "edited"}, messageId="m1"), "no_rewriting"),
+        ("/ag-ui", ag_ui_body(), "invalid_body"),
+        ("/ag-ui", ag_ui_body(NEWEST | {"content": 7}), "invalid_body"),
+        ("/ai-sdk", ai_sdk_body(), "invalid_body"),
+        ("/ai-sdk", ai_sdk_body({"id": "m2", "role": "user", "content": " "}), "blank_text"),
+        ("/ai-sdk", ai_sdk_body(NEWEST) | {"id": "a/b"}, "invalid_channel_id"),
+        (
+            "/ag-ui",
+            ag_ui_body(resume=[{"interruptId": "q", "status": "resolved"}]),
+            "unknown_question",
+        ),
+    ],
+)
+async def test_refusals(hub, path, body, code):
+    async with serving(create_app(hub, agent(["ok"]), authorize=allow_all)) as client:
+        await client.post("/ag-ui", json=ag_ui_body(NEWEST))
+        before = await stored_bytes(hub)
+        assert (await client.post(path, json=body)).json()["error"]["code"] == code
+    assert await stored_bytes(hub) == before
+
+
+@pytest.mark.parametrize("durable", [False, True])
+async def test_an_answer_that_comes_after_a_stop_gets_the_end_and_not_a_hang(hub, durable):
+    async with serving(create_app(hub, asker(durable=durable), authorize=allow_all)) as client:
+        await client.post("/ag-ui", json=ag_ui_body(NEWEST))
+        question = await arrival(hub, "clarification_request")
+        await hub.cancel("c")
+        resume = [{"interruptId": question.question_id, "status": "resolved", "payload": "late"}]
+        response = await asyncio.wait_for(client.post("/ag-ui", json=ag_ui_body(resume=resume)), 5)
+    assert response.text.endswith('"outcome":{"type":"cancelled"}}\n\n')
+
+
+@pytest.mark.parametrize("path", BODIES)
+async def test_a_reader_may_not_send(hub, path):
+    app = create_app(
+        hub, agent(["ok"]), authorize=lambda request, channel, action: action == "read"
+    )
+    async with serving(app) as client:
+        assert (await client.post(path, json=BODIES[path](NEWEST))).status_code == 403
