@@ -1,0 +1,110 @@
+"""Each example, started as its docstring says."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from playwright.async_api import expect
+
+from tests.browser.test_chat import answer, button, say, visit
+from tests.browser.test_commands import command
+from tests.support.node import BUNDLES, NODE, package
+from tests.support.servers import ROOT, client_for, process, uvicorn_process
+
+
+async def test_handler_only(browser):
+    with uvicorn_process("examples.handler_only:app") as server:
+        page = await browser.new_page()
+        await page.goto(server.url)
+        await button(page, "Forecast").click()
+        await expect(page.locator("#log")).to_contain_text("It is raining in Bergen.")
+
+
+async def test_logins(browser, tmp_path):
+    with uvicorn_process("examples.logins:app", cwd=tmp_path) as server:
+        page = await visit(browser, f"{server.url}/login?name=ann")
+        await say(page, "Help")
+        await button(page, "Today").click()
+        await expect(answer(page)).to_have_text("Noted: Today.")
+        channel = f"/chat/channels/{page.url.partition('?c=')[2]}"
+        async with client_for(server.url) as other:
+            assert (await other.get(channel)).status_code == 401
+            await other.get("/login?name=bob")
+            assert (await other.get(channel)).json()["runs"] == []
+
+
+async def test_classic_react(browser):
+    with command("serve", "examples.classic_react:agent") as server:
+        page = await visit(browser, server.url)
+        await say(page, "Book a table")
+        await page.get_by_placeholder("Your answer").fill("Oslo")
+        await expect(page.locator(".reasoning")).to_have_text("I need the city.")
+        await page.keyboard.press("Enter")
+        await expect(answer(page)).to_have_text("I booked a table in Oslo.")
+
+
+async def test_approvals(browser):
+    with command("serve", "examples.approvals:agent") as server:
+        page = await visit(browser, server.url)
+        await say(page, "Refund me")
+        await button(page, "Edit").click()
+        await page.get_by_label("Euros").fill("20.25")
+        await page.keyboard.press("Enter")
+        await expect(answer(page)).to_have_text("Refunded 20.25 euros on order A-1042.")
+
+
+async def test_guardrails_and_the_timeline_after_the_script_has_exited(browser, tmp_path):
+    script = [sys.executable, "-m", "examples.guardrails"]
+    with process(script, cwd=tmp_path, stdout=subprocess.PIPE) as child:
+        assert b"repeated search 3 times" in child.communicate(timeout=60)[0]
+    with command("view", "sqlite:///runs.db", cwd=tmp_path) as viewer:
+        page = await browser.new_page()
+        await page.goto(viewer.url)
+        await expect(page.locator(".head")).to_contain_text("aborted")
+        await expect(page.locator("li.looping")).to_have_count(3)
+
+
+async def test_celery_with_a_prefork_worker(browser, redis_server):
+    env = {"REDIS_URL": redis_server.url}
+    celery = [sys.executable, "-m", "celery", "-A", "examples.celery_jobs:jobs", "worker"]
+    with (
+        process([*celery, "--pool=prefork", "--concurrency=2"], env=env),
+        uvicorn_process("examples.celery_jobs:app", env=env) as server,
+    ):
+        page = await visit(browser, server.url)
+        await page.get_by_text("How can I help?").wait_for()
+        await button(page, "Write a report").click()
+        await button(page, "Q4").click()
+        await expect(answer(page)).to_have_text("The report for Q4 is ready.")
+
+
+async def test_react(browser, tmp_path):
+    shutil.copytree(
+        ROOT / "examples/react",
+        tmp_path,
+        dirs_exist_ok=True,
+        ignore=shutil.ignore_patterns("node_modules"),
+    )
+    build = [
+        package(".bin/esbuild"),
+        "use-chat.jsx",
+        "own-client.jsx",
+        "--bundle",
+        "--jsx=automatic",
+    ]
+    build += ["--outdir=dist", f"--alias:thinkwire-client={BUNDLES / 'client.js'}"]
+    env = os.environ | {"NODE_PATH": str(NODE / "node_modules")}
+    subprocess.run(build, cwd=tmp_path, env=env, check=True)
+    with uvicorn_process("server:app", cwd=tmp_path) as server:
+        page = await visit(browser, server.url)
+        await say(page, "A drink")
+        await button(page, "Tea").wait_for()
+        await page.reload()
+        await button(page, "Tea").click()
+        await expect(page.locator("#own-client")).to_have_text(
+            "A drink (completed): One tea, coming up."
+        )
+        await expect(page.locator("#use-chat p")).to_have_text(["A drink", "One tea, coming up."])
+        await page.reload()
+        await expect(page.locator("#use-chat p")).to_have_text(["A drink", "One tea, coming up."])
