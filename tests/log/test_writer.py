@@ -32,11 +32,17 @@ async def test_held_text_goes_out_although_nothing_follows_it(hub):
 def test_the_window_follows_the_load(hub):
     pacer, now = Pacer(hub.worker.pump), time.monotonic()
     windows = []
-    for second, deliveries in enumerate([50, 2500, 1_000_000, 50], start=1):
+    for second, deliveries in [(1, 50), (2, 2000), (3, 1_000_000), (4, 0), (9, 50)]:
         pacer.deliveries = deliveries
         pacer.measure(now + second)
         windows.append(round(pacer.window, 3))
-    assert windows == [QUIET_WINDOW, 0.05, BUSY_WINDOW, QUIET_WINDOW]
+    assert windows == [QUIET_WINDOW, 0.05, BUSY_WINDOW, BUSY_WINDOW / 2, QUIET_WINDOW]
+
+
+async def test_under_load_steps_share_the_window_and_still_arrive(hub):
+    hub.worker.pacer.window = BUSY_WINDOW
+    await hub.start("c", ScriptedChatModel([[60]]), "hi")
+    await arrival(hub, "llm_start")
 
 
 async def test_threads_that_write_at_once_lose_nothing(hub):

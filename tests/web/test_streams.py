@@ -188,7 +188,7 @@ async def test_a_stream_ends_in_time_for_access_to_be_checked_again(hub, monkeyp
 async def test_a_reader_that_never_reads_is_dropped_and_costs_no_memory(hub, monkeypatch):
     monkeypatch.setattr(sse, "STALL_SECONDS", 0.5)
     channel = hub.worker.pump.channel("c")
-    async with serving(app_for(hub)) as client, stalled_reader(client):
+    async with serving(app_for(hub, heartbeat=0.1)) as client, stalled_reader(client):
         await eventually(lambda: channel.listeners)
         before = psutil.Process().memory_info().rss
         await publish(hub, 3400, padding=15_000)

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from collections import Counter
 from dataclasses import dataclass
 
 
@@ -34,7 +33,7 @@ class Attempts:
 
     def __init__(self, scope: str) -> None:
         self._scope = scope
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
         self._retryable: dict[str, list[Attempt]] = {}
 
     def begin(self, identity: tuple[object, ...], call: object) -> Attempt:
@@ -44,5 +43,5 @@ class Attempts:
         for index, attempt in enumerate(failed):
             if attempt.call is call:
                 return failed.pop(index)
-        self._counts[key] += 1
-        return Attempt(digest(key, self._counts[key]), call, self._retryable, key)
+        count = self._counts[key] = self._counts.get(key, 0) + 1
+        return Attempt(key if count == 1 else digest(key, count), call, self._retryable, key)

@@ -36,6 +36,7 @@ class Host(Protocol):
     """The run that a tree reports to. It is called with the board's lock held."""
 
     id: str
+    ends_when_idle: bool
 
     def send(self, event: ev.RunEvent) -> None: ...
 
@@ -137,6 +138,11 @@ class Tree:
         for span in list(self.running):
             span.leave()
         self.loops.clear()
+        if not self.host.ends_when_idle and not self.halted:
+            # The run's own handler drops late callbacks without them.
+            for span in self.closed.values():
+                span.node = span.tool = None  # They may be the span itself, and a cycle lingers.
+            self.closed.clear()
         self.failures.clear()
         self.calls = Calls()
         self.failure = self.interrupted = self.last_chunk = self.last_speaker = None

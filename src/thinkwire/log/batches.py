@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from thinkwire import events as ev
 
 _CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,18})")
 _DELTAS = (b'{"type":"token",', b'{"type":"reasoning",')
+_FRAME = b"id: %b\ndata: %b\n\n"
 _TEXT = b',"text":"'
 
 
-class Position(NamedTuple):
+class Position(Struct, frozen=True, gc=False):
     """The place after entry `offset` in one life, the `epoch`, of a channel."""
 
     epoch: str
@@ -33,27 +35,23 @@ def parse_cursor(cursor: str | None) -> Position | None:
     return Position(match[1], int(match[2])) if match else None
 
 
-class Batch:
+class Batch(Struct, gc=False):
     """Consecutive entries, ending at `head`. All of a channel's live readers share one."""
 
-    __slots__ = ("_frames", "entries", "epoch", "head", "size")
-
-    def __init__(self, epoch: str, head: int, entries: Sequence[bytes]) -> None:
-        self.epoch = epoch
-        self.head = head
-        self.entries = entries
-        self.size = sum(map(len, entries))
-        self._frames: bytes | None = None
+    epoch: str
+    head: int
+    entries: Sequence[bytes]
+    _frames: bytes | None = None
 
     def frames(self) -> bytes:
         """The entries as server-sent events."""
         if self._frames is None:
-            self._frames = b"".join(
-                [
-                    b"id: %b\ndata: %b\n\n" % (cursor.encode(), line)
-                    for cursor, line in self._lines()
-                ]
-            )
+            if len(self.entries) == 1 and self.epoch:
+                self._frames = _FRAME % (f"{self.epoch}-{self.head}".encode(), self.entries[0])
+            else:
+                self._frames = b"".join(
+                    [_FRAME % (at.encode(), line) for at, line in self._lines()]
+                )
         return self._frames
 
     def events(self) -> Iterator[ev.Event]:

@@ -8,9 +8,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
+
+from msgspec import Struct
 
 from thinkwire import events as ev
 from thinkwire.log.batches import START, Batch, Position
@@ -36,16 +37,14 @@ class Owner(Protocol):
         """Called by the flusher when the state has changed. Must take no lock."""
 
 
-@dataclass(slots=True)
-class Append:
-    """A run's entries. They are dropped if the run is no longer live."""
+class Append(Struct, gc=False):
+    """A run's entry. It is dropped if the run is no longer live."""
 
     run_id: str
-    entries: list[bytes]
+    entry: bytes
 
 
-@dataclass(slots=True)
-class Change:
+class Change(Struct):
     """An edit of the state. It runs again after a conflict, and refuses by raising first."""
 
     apply: Callable[[Draft], Any]
@@ -54,14 +53,16 @@ class Change:
     """Someone waits: it sees fresh state, and fails if the store is down instead of queueing."""
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct):
     """The first `ops` pending operations, as one write."""
 
     ops: int
     state: State
-    write: Write | None = None
-    outcomes: list[Callable[[], None]] = field(default_factory=list)
+    write: Write | None
+    outcomes: list[Callable[[], None]]
+
+
+_NOTHING = Append("", b"")
 
 
 class Channel:
@@ -109,7 +110,7 @@ class Channel:
     def absorb(self, page: Page) -> None:
         """Catch up with the store, given the answer to `next_read`."""
         self._clock_offset = page.now - time.monotonic()
-        epoch, offset = self.position
+        epoch, offset = self.position.epoch, self.position.offset
         if page.epoch == epoch and page.head < offset:
             self._rewound = True
         self._advance(Position(page.epoch, page.head), page.entries if page.epoch == epoch else ())
@@ -119,11 +120,12 @@ class Channel:
     def plan(self, connection: Connection, *, reap: bool) -> Attempt:
         now = time.monotonic()
         tend = now >= self._tend_at
-        edits = tend or self._rewound or any(type(op) is Change for op in self._pending)
-        state = decode_state(self._document) if edits else self.state
+        if not (tend or self._rewound or Change in map(type, self._pending)):
+            return self._plan_appends()
+        state = decode_state(self._document)
         history = partial(self._history, connection)
         draft = Draft(state, now + self._clock_offset, self.position.offset, history)
-        attempt = Attempt(len(self._pending), state)
+        attempt = Attempt(len(self._pending), state, None, [])
         self._scanned = False
         if tend:
             self._leases.tend(draft, {owner.id for owner in self.owners}, reap=reap)
@@ -132,36 +134,41 @@ class Channel:
         for op in self._pending:
             if isinstance(op, Change):
                 attempt.outcomes.append(_apply(op, draft))
-            elif (run := state.runs.get(op.run_id)) and not run.ended:
-                draft.entries += op.entries
-        document = ev.encode(state) if edits else self._document
+            elif state.is_writing(op.run_id):
+                draft.entries.append(op.entry)
+        document = ev.encode(state)
         # A run that starts and ends in one write leaves the state as it was, but is news.
-        changed = self._rewound or document != self._document or bool(edits and draft.entries)
-        if changed or draft.entries:
+        if self._rewound or draft.entries or document != self._document:
             attempt.write = Write(
                 channel=self.key,
                 expect=self._version,
                 expect_head=draft.head if self._scanned else None,
                 entries=draft.entries,
-                record=self._record(state, document) if changed else None,
+                record=self._record(state, document),
                 mark=draft.mark,
             )
         return attempt
 
+    def _plan_appends(self) -> Attempt:
+        """The common case leaves the version alone, so streaming never starves another's edit."""
+        state, appends = self.state, cast(list[Append], self._pending)
+        entries = [op.entry for op in appends if state.is_writing(op.run_id)]
+        write = Write(channel=self.key, expect=self._version, entries=entries) if entries else None
+        return Attempt(len(appends), state, write, [])
+
     def commit(self, attempt: Attempt, head: int | None) -> None:
         """Finish an attempt that landed. With no `head`, leave it to a read to catch up."""
         del self._pending[: attempt.ops]
-        if (write := attempt.write) and head != self.position.offset + len(write.entries):
-            self.stale = True
+        write, record = attempt.write, attempt.write and attempt.write.record
+        if write and head and head == self.position.offset + len(write.entries):
+            self._advance(Position((record or self.position).epoch, head), write.entries)
         elif write:
-            epoch = write.record.epoch if write.record else self.position.epoch
-            self._advance(Position(epoch, self.position.offset + len(write.entries)), write.entries)
-        if write and write.record:
-            self._rewound = False
+            self.stale = True
         for settle in attempt.outcomes:
             settle()
-        if write and write.record:
-            self._adopt(write.record.version, write.record.state, attempt.state)
+        if record:
+            self._rewound = False
+            self._adopt(record.version, record.state, attempt.state)
 
     def settle_doubt(self, connection: Connection) -> None:
         """Find out whether the write whose reply was lost has landed."""
@@ -185,9 +192,9 @@ class Channel:
             if isinstance(op, Change) and op.request:
                 op.future.set_exception(error)
                 # Attempts count operations, so its place has to stay.
-                self._pending[index] = Append("", [])
+                self._pending[index] = _NOTHING
         if not self.in_doubt:
-            self._pending = [op for op in self._pending if isinstance(op, Change) or op.entries]
+            self._pending = [op for op in self._pending if op is not _NOTHING]
 
     def _history(self, connection: Connection, after: int) -> Iterator[bytes]:
         self._scanned = True
@@ -223,12 +230,13 @@ class Channel:
         if position == self.position:
             return
         after = self.position.offset
+        tail = self.tail
         if self.listeners and entries and after + len(entries) == position.offset:
-            if len(self.tail) >= _TAIL_BATCHES:
-                del self.tail[next(iter(self.tail))]
-            self.tail[after] = Batch(position.epoch, position.offset, entries)
+            if len(tail) >= _TAIL_BATCHES:
+                del tail[next(iter(tail))]
+            tail[after] = Batch(position.epoch, position.offset, tuple(entries))
         else:
-            self.tail.clear()
+            tail.clear()
         self.position = position
 
     def _adopt(self, version: str, document: bytes, state: State) -> None:

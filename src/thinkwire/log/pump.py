@@ -17,7 +17,7 @@ from thinkwire.log import timers
 from thinkwire.log.channel import Change, Channel
 from thinkwire.log.leases import Leases
 from thinkwire.log.state import Draft, State
-from thinkwire.log.wakeups import wake
+from thinkwire.log.wakeups import Wakeup, wake
 from thinkwire.stores.contract import Connection, Store
 
 T = TypeVar("T")
@@ -184,12 +184,11 @@ class Pump:
             self._read(connection, [channel for channel in channels if channel.stale])
             self._write(connection, channels)
         finally:
-            wake(
-                listener
-                for channel, position in zip(channels, before, strict=True)
-                if channel.position is not position
-                for listener in list(channel.listeners)
-            )
+            listeners: list[Wakeup] = []
+            for channel, position in zip(channels, before, strict=True):
+                if channel.position is not position:
+                    listeners += channel.listeners
+            wake(listeners)
         for function, future in calls:
             if not future.done():
                 future.set_result(function(connection))

@@ -39,6 +39,8 @@ class Reader:
 
     def __exit__(self, *_: object) -> None:
         self._channel.listeners.discard(self._wakeup)
+        if not self._channel.listeners:
+            self._channel.tail = {}
 
     def interrupt(self) -> None:
         """Make a waiting `next` return with nothing."""
@@ -84,7 +86,7 @@ class Reader:
     def _from_tail(self) -> list[Batch]:
         batches = []
         if self.at_head:
-            tail, (epoch, offset) = self._channel.tail, self.position
+            tail, epoch, offset = self._channel.tail, self.position.epoch, self.position.offset
             while (batch := tail.get(offset)) and (batch.epoch == epoch or not epoch):
                 batches.append(batch)
                 epoch, offset = batch.epoch, batch.head
@@ -93,7 +95,7 @@ class Reader:
         return batches
 
     def _gap(self, page: Page) -> ev.Reset | None:
-        epoch, offset = self.position
+        epoch, offset = self.position.epoch, self.position.offset
         if epoch and epoch != page.epoch:
             return ev.Reset(reason="new_log")
         if not self._known or offset > page.head:

@@ -64,6 +64,9 @@ class State(ev.Record):
     """The latest run of that turn."""
     deleting_until: float = 0
 
+    def is_writing(self, run_id: str) -> bool:
+        return run_id in self.runs and not self.runs[run_id].ended
+
     def questions_of(self, run_id: str) -> list[Question]:
         return [q for q in self.questions.values() if q.request.run_id == run_id]
 

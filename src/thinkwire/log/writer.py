@@ -13,9 +13,11 @@ QUIET_WINDOW = 0.016
 """One frame of a 60 Hz screen: merging within it can't be seen."""
 BUSY_WINDOW = 0.1
 """The longest that text is held back."""
-_WINDOW_PER_DELIVERY = 20e-6
-"""The window for a load of one delivery a second; 5,000 a second reach the busy window."""
+_WINDOW_PER_DELIVERY = 25e-6
+"""The window for a load of one delivery a second; 4,000 a second reach the busy window."""
 _LOAD_SAMPLE = 0.1
+_HALF_LIFE = 1.0
+"""The window narrows slowly, since a process that has stalled looks idle just when it is not."""
 
 OUTAGE_BYTES = 8 * 2**20
 """What a run may queue while the store is down: hours of a model's output."""
@@ -35,7 +37,8 @@ class Pacer:
     def measure(self, now: float) -> None:
         if (elapsed := now - self._sampled_at) >= _LOAD_SAMPLE:
             wanted = self.deliveries / elapsed * _WINDOW_PER_DELIVERY
-            self.window = min(max(wanted, QUIET_WINDOW), BUSY_WINDOW)
+            fading = self.window * 0.5 ** (elapsed / _HALF_LIFE)
+            self.window = min(max(wanted, fading, QUIET_WINDOW), BUSY_WINDOW)
             self.deliveries, self._sampled_at = 0, now
 
     def hold(self, writer: "Writer", until: float) -> None:
@@ -82,6 +85,7 @@ class Writer:
         self._lock = lock
         self._lanes: list[Lane] = []
         """Those that hold text, oldest first."""
+        self._is_holding = False
         self._queued_in_outage = 0
         self._dropped_steps: set[str] = set()
 
@@ -91,8 +95,14 @@ class Writer:
     def send(self, event: ev.RunEvent) -> None:
         if self._lanes:
             self.release()
+        self._pacer.measure(time.monotonic())
         self._queue(event)
-        self._pump.flush()
+        # Steps come in flurries, and under load a send for each costs more than it shows.
+        if self._pacer.window > QUIET_WINDOW:
+            self._hold(time.monotonic() + self._pacer.window)
+        else:
+            self._pump.touch(self._channel)
+            self._pump.flush()
 
     def offer(self, lane: Lane) -> None:
         """Send a lane's new text now, or when its window has passed."""
@@ -102,18 +112,25 @@ class Writer:
         if now - lane.sent_at >= pacer.window:
             self.release()
             self._pump.flush()
-        elif len(self._lanes) == 1:
-            pacer.hold(self, lane.sent_at + pacer.window)
+        else:
+            self._hold(lane.sent_at + pacer.window)
+
+    def _hold(self, until: float) -> None:
+        if not self._is_holding:
+            self._is_holding = True
+            self._pacer.hold(self, until)
 
     def release(self) -> None:
         """Queue all held text. The caller flushes."""
         with self._lock:
             now = time.monotonic()
-            lanes, self._lanes = self._lanes, []
+            lanes, self._lanes, self._is_holding = self._lanes, [], False
             for lane in lanes:
-                held, lane.held, lane.sent_at = lane.held, [], now
-                self._pacer.deliveries += len(held) * (len(self._channel.listeners) or 1)
-                self._queue(lane.kind(step_id=lane.step_id, text="".join(held)))
+                self._pacer.deliveries += len(lane.held) * (len(self._channel.listeners) or 1)
+                self._queue(lane.kind(step_id=lane.step_id, text="".join(lane.held)))
+                lane.held.clear()
+                lane.sent_at = now
+            self._pump.touch(self._channel)
 
     def _queue(self, event: ev.BaseEvent) -> None:
         entry = ev.encode(event)
@@ -124,11 +141,10 @@ class Writer:
             if self._queued_in_outage > OUTAGE_BYTES:
                 message = "The store was down for too long, so some of this run is missing."
                 lost = ev.RunWarning(run_id=self._run_id, code="events_lost", message=message)
-                self._channel.queue.append(Append(self._run_id, [ev.encode(lost)]))
+                self._channel.queue.append(Append(self._run_id, ev.encode(lost)))
         if (self._queued_in_outage > OUTAGE_BYTES or self._dropped_steps) and self._drops(event):
             return
-        self._channel.queue.append(Append(self._run_id, [entry]))
-        self._pump.touch(self._channel)
+        self._channel.queue.append(Append(self._run_id, entry))
 
     def _drops(self, event: ev.BaseEvent) -> bool:
         """With the buffer full, steps are dropped whole, so that each one shown still ends."""

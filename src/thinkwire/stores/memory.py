@@ -87,7 +87,8 @@ class MemoryStore:
         channel.entries += write.entries
         channel.size += growth
         self._size += growth
-        self._announce(name, but=writer)
+        if len(self._connections) > 1:
+            self._announce(name, but=writer)
         if self._size > self._max_bytes:
             self._make_room(sparing=name)
         return channel.head

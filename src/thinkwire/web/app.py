@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -10,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Lifespan
+from starlette.types import Lifespan, Receive, Scope, Send
 
 from thinkwire.hub import Hub
 from thinkwire.web import pages
@@ -92,16 +93,25 @@ def create_app(
     return application(routes, lifespan)
 
 
-def route(method: str, path: str, endpoint: Endpoint) -> Route:
-    async def respond(request: Request) -> Response:
+@dataclass(frozen=True)
+class _Responder:
+    """An ASGI app, since Starlette would wrap a function in one more layer for every send."""
+
+    endpoint: Endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
         try:
-            response = await endpoint(request)
+            response = await self.endpoint(request)
         except Exception as exception:
             response = refuse(exception)
         set_session_cookie(request, response)
-        return response
+        del request  # A stream may last for minutes.
+        await response(scope, receive, send)
 
-    return Route(path, respond, methods=[method])
+
+def route(method: str, path: str, endpoint: Endpoint) -> Route:
+    return Route(path, _Responder(endpoint), methods=[method], name=f"{method} {path}")
 
 
 def application(routes: list[Route], lifespan: Lifespan[Starlette] | None = None) -> Starlette:

@@ -4,10 +4,9 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
 
+import anyio
 from sse_starlette import EventSourceResponse
-from sse_starlette.sse import SendTimeoutError
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
@@ -29,7 +28,11 @@ Encode = Callable[[Batch], bytes]
 
 
 class EventStream(EventSourceResponse):
-    """Sends what `encode` makes of each batch, until `is_over`."""
+    """Sends what `encode` makes of each batch, until `is_over`.
+
+    One timer does for heartbeats, stalls and the lifetime. The library's own options would cost
+    a task per connection and a timer per send.
+    """
 
     def __init__(
         self,
@@ -43,48 +46,49 @@ class EventStream(EventSourceResponse):
         self._reader = reader
         self._heartbeat = heartbeat
         self._beat_is_due = self._closing = False
-        self._timer: asyncio.TimerHandle | None = None
+        self._missed_beats = 0
         # A response that is one turn ends by itself, and its client could not reconnect.
         lifetime = LIFETIME_SECONDS * random.uniform(0.8, 1) if is_over is None else float("inf")
         self._ends_at = time.monotonic() + lifetime
         super().__init__(
             self._chunks(_FIRST_FRAME + first, encode, is_over),
             headers={"Cache-Control": "no-store, no-transform"},
-            ping=0,  # Its pings cost a task per connection, and a timer will do.
-            send_timeout=STALL_SECONDS,
+            ping=0,
             shutdown_grace_period=grace + 2,
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(SendTimeoutError):
-            await super().__call__(scope, receive, send)
+        shutdown.watch_for_shutdown()
+        shutdown.streams.add(self._close)
+        try:
+            with anyio.CancelScope() as connection:
+                self._schedule_beat(connection)
+                await super().__call__(scope, receive, send)
+        finally:
+            shutdown.streams.discard(self._close)
+            self._timer.cancel()
 
     async def _chunks(
         self, chunk: bytes, encode: Encode, is_over: Callable[[], bool] | None
     ) -> AsyncGenerator[bytes]:
-        shutdown.watch_for_shutdown()
-        shutdown.streams.add(self._close)
-        self._schedule_beat()
-        try:
-            with self._reader as reader:
-                while True:
-                    if chunk or self._beat_is_due:
-                        self._beat_is_due = False
-                        yield chunk or _HEARTBEAT
-                    if self._closing or (is_over and is_over()):
-                        return
-                    chunk = b""  # Or an idle connection would hold its whole replay.
-                    chunk = b"".join(map(encode, await reader.next()))
-        finally:
-            shutdown.streams.discard(self._close)
-            if self._timer:
-                self._timer.cancel()
+        with self._reader as reader:
+            while True:
+                if chunk or self._beat_is_due:
+                    self._beat_is_due = False
+                    yield chunk or _HEARTBEAT
+                if self._closing or (is_over and is_over()):
+                    return
+                chunk = b""  # Or an idle connection would hold its whole replay.
+                chunk = b"".join(map(encode, await reader.next()))
 
-    def _schedule_beat(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat)
+    def _schedule_beat(self, connection: anyio.CancelScope) -> None:
+        self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat, connection)
 
-    def _beat(self) -> None:
-        self._schedule_beat()
+    def _beat(self, connection: anyio.CancelScope) -> None:
+        self._schedule_beat(connection)
+        self._missed_beats = self._missed_beats + 1 if self._beat_is_due else 0
+        if self._missed_beats * self._heartbeat >= STALL_SECONDS:
+            connection.cancel()
         self._beat_is_due = True
         self._closing = self._closing or time.monotonic() >= self._ends_at
         self._reader.interrupt()
