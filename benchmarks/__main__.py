@@ -1,0 +1,77 @@
+"""Runs the benchmarks, and prints Markdown tables. It needs Linux, two cores and redis-server."""
+
+import argparse
+import os
+import resource
+from collections.abc import Awaitable, Callable
+from statistics import median
+
+import uvloop
+
+from benchmarks import browser, growth, peers
+from benchmarks.figures import spread, table
+from benchmarks.harness import CORES
+
+Measure = Callable[[float], Awaitable[list[peers.Row]]]
+
+SECTIONS: dict[tuple[str, ...], list[Measure]] = {
+    ("Measure", "Target", "Result"): [
+        peers.burst,
+        peers.paced,
+        peers.capacity,
+        peers.fan_out,
+        peers.lone_chat,
+        peers.idle_memory,
+        peers.reopening,
+    ],
+    ("Measure", "Result", "Growth"): [
+        growth.in_process,
+        growth.long_answers,
+        growth.long_conversations,
+        growth.many_channels,
+        growth.odds_and_ends,
+        browser.chat_page,
+    ],
+}
+
+
+def plot(path: str) -> None:
+    from matplotlib import pyplot
+
+    figure, panels = pyplot.subplots(len(peers.cpu_samples), figsize=(8, 6.5), squeeze=False)
+    for panel, (title, samples) in zip(panels.flat, peers.cpu_samples.items(), strict=True):
+        labels = sorted(samples, key=lambda label: -median(samples[label]))
+        colors = ["#6b6fe8" if label.startswith("thinkwire") else "#c3c6cf" for label in labels]
+        panel.barh(labels, [median(samples[label]) for label in labels], color=colors)
+        for row, label in enumerate(labels):
+            panel.plot(samples[label], [row] * len(samples[label]), "|", color="#1b1c20", alpha=0.5)
+        panel.set(title=title, xlabel="Server CPU per token, µs: the median, and each sample")
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.tight_layout()
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    names = [measure.__name__ for measures in SECTIONS.values() for measure in measures]
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of samples")
+    parser.add_argument("--plot", metavar="FILE", help="draw the CPU samples")
+    options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    for header, measures in SECTIONS.items():
+        rows = []
+        for measure in measures:
+            if measure.__name__ in options.only:
+                os.sched_setaffinity(0, CORES if measure is browser.chat_page else CORES[1:])
+                rows += uvloop.run(measure(options.scale))
+        if rows:
+            print(table(header, rows), end="\n\n", flush=True)
+    for workload, samples in peers.cpu_samples.items():
+        costs = [(label, spread(values, 1)) for label, values in samples.items()]
+        print(table((workload, "µs of CPU per token"), costs), end="\n\n")
+    if options.plot:
+        plot(options.plot)
+
+
+main()

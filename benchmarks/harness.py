@@ -1,0 +1,143 @@
+"""Contenders as processes, and a client that is cheap enough not to be what is measured."""
+
+import asyncio
+import json
+import os
+import secrets
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httptools
+
+from benchmarks.workload import TOKEN_LENGTH, expected_text
+from tests.support.servers import free_port, process
+
+CORES = sorted(os.sched_getaffinity(0))
+_LAST_FRAME = (b'"run_end"', b"RUN_FINISHED", b"[DONE]")
+
+
+class Exchange(asyncio.Protocol):
+    """One request. It notes when each piece of the response came, and parses them afterwards."""
+
+    transport: Any
+
+    def __init__(self) -> None:
+        self.pieces: list[tuple[float, bytes]] = []
+        self.began = asyncio.Event()
+        self.ended = asyncio.Event()
+        self.sent_at = 0.0
+        self._parser = httptools.HttpResponseParser(self)
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def on_headers_complete(self) -> None:
+        self.began.set()
+
+    def on_body(self, body: bytes) -> None:
+        self.pieces.append((time.monotonic(), body))
+        if any(marker in body for marker in _LAST_FRAME):
+            self.ended.set()
+
+    def on_message_complete(self) -> None:
+        self.ended.set()
+
+    @property
+    def body(self) -> bytes:
+        return b"".join(piece for _, piece in self.pieces)
+
+    async def finish(self) -> "Exchange":
+        async with asyncio.timeout(180):
+            await self.ended.wait()
+            # The marker may have come before the rest of its frame.
+            while self.pieces and b"data:" in self.body and not self.pieces[-1][1].endswith(b"\n"):
+                await asyncio.sleep(0.001)
+        self.transport.close()
+        return self
+
+    def arrivals(self, tokens: int) -> list[float]:
+        """When each token came. Fails unless they make up exactly the expected text."""
+        times, parts, rest = [], [], b""
+        for at, piece in self.pieces:
+            *lines, rest = (rest + piece).split(b"\n")
+            for text in filter(None, map(_text_in, lines)):
+                parts.append(text)
+                times += [at] * (len(text) // TOKEN_LENGTH)
+        assert "".join(parts) == expected_text(tokens), self.body[-400:]
+        return times
+
+
+def _text_in(line: bytes) -> str | None:
+    if not line.startswith(b"data: {"):
+        return None
+    event = json.loads(line[6:])
+    if event.get("event") == "on_chat_model_stream":
+        return str(event["data"]["chunk"]["content"])
+    is_text = event.get("type") in ("token", "TEXT_MESSAGE_CONTENT", "text-delta")
+    return event.get("text") or event.get("delta") if is_text else None
+
+
+@dataclass
+class Server:
+    name: str
+    port: int
+
+    async def request(self, path: str, body: Any = None) -> Exchange:
+        loop = asyncio.get_running_loop()
+        transport, exchange = await loop.create_connection(Exchange, "127.0.0.1", self.port)
+        payload = b"" if body is None else json.dumps(body).encode()
+        head = f"{'POST' if payload else 'GET'} {path} HTTP/1.1\r\nHost: localhost\r\n"
+        head += f"Content-Type: application/json\r\nContent-Length: {len(payload)}\r\n\r\n"
+        exchange.transport, exchange.sent_at = transport, time.monotonic()
+        transport.write(head.encode() + payload)
+        return exchange
+
+    async def fetch(self, path: str, body: Any = None) -> bytes:
+        return (await (await self.request(path, body)).finish()).body
+
+    async def meter(self, what: str = "cpu") -> float:
+        return float(json.loads(await self.fetch("/meter"))[what])
+
+    async def listen(self, channel: str, after: str = "0") -> Exchange:
+        stream = await self.request(f"/channels/{channel}/events?after={after}")
+        await stream.began.wait()
+        return stream
+
+    async def turn(self, text: str, channel: str = "", after: str = "0") -> Exchange:
+        """One turn, with all the requests and connections that this contender needs for it."""
+        channel = channel or secrets.token_hex(8)
+        message = {"id": secrets.token_hex(8), "role": "user"}
+        if self.name == "thinkwire" or self.name.endswith("-channels"):
+            stream = await self.listen(channel, after)
+            sending = await self.request(f"/channels/{channel}/messages", {"text": text})
+            stream.sent_at = (await sending.finish()).sent_at
+        elif "ag-ui" in self.name:
+            run = {"threadId": channel, "runId": channel, "messages": [message | {"content": text}]}
+            extras: dict[str, Any] = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
+            stream = await self.request("/ag-ui", run | extras)
+        elif "ai-sdk" in self.name:
+            parts = {"parts": [{"type": "text", "text": text}]}
+            stream = await self.request("/ai-sdk", {"id": channel, "messages": [message | parts]})
+        elif self.name == "langserve":
+            value = {"messages": [{"role": "user", "content": text}]}
+            stream = await self.request("/stream_events", {"input": value})
+        else:
+            stream = await self.request("/chat", {"text": text})
+        return await stream.finish()
+
+
+@asynccontextmanager
+async def running(name: str, store: str = "memory://") -> AsyncIterator[Server]:
+    """A warmed-up contender, with the first core to itself."""
+    port = free_port()
+    with process([sys.executable, "-m", "benchmarks.contenders", name, port, store], port) as child:
+        for thread in os.listdir(f"/proc/{child.pid}/task"):
+            os.sched_setaffinity(int(thread), CORES[:1])
+        server = Server(name, port)
+        for _ in range(5):
+            await server.turn("100 0 0")
+        yield server
