@@ -1,5 +1,6 @@
 """The front door."""
 
+import logging
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -37,6 +38,14 @@ User = str | int | UUID | None
 _CHANNEL_ID = re.compile(r"[A-Za-z0-9_.:@-]{1,128}")
 
 
+logger = logging.getLogger("thinkwire")
+
+MISSING_USER = (
+    "Channel %r is written without user=, but create_app has user=, so no user will see it. "
+    "Pass the same user to hub.run(), hub.handler() or hub.start()."
+)
+
+
 class Hub:
     """Owns the store, and the runs of this process.
 
@@ -59,11 +68,12 @@ class Hub:
         max_turns: int = 10_000,
         grace: float = 5,
     ) -> None:
-        for name, value in {"lease": lease, "ttl": ttl, "max_turns": max_turns}.items():
-            if not (
-                (name, value) == ("ttl", None) or (isinstance(value, int | float) and value > 0)
-            ):
+        limits = {"lease": lease, "max_turns": max_turns} | ({} if ttl is None else {"ttl": ttl})
+        for name, value in limits.items():
+            if not (isinstance(value, int | float) and 0 < value < float("inf")):
                 raise ValueError(f"{name} must be a positive number, not {value!r}.")
+        if not (isinstance(grace, int | float) and grace >= 0):
+            raise ValueError(f"grace must be 0 or more seconds, not {grace!r}.")
         self.worker = Worker(
             pump=Pump(open_store(store), Leases(lease), ttl),
             visibility=Visibility(detail, tools, text_from, reasoning),
@@ -73,6 +83,7 @@ class Hub:
             grace=grace,
         )
         self.histories = Histories(self.worker.pump)
+        self.apps_have_users: list[bool] = []
         self.resumers: list[Callable[[], Awaitable[Job]] | None] = []
         """For each app with an agent, how to resume its turns without a request, if it can."""
 
@@ -85,11 +96,18 @@ class Hub:
             )
         return channel_id if user is None else f"{_folder(user)}/{channel_id}"
 
+    def _key_to_write(self, channel_id: str, user: User) -> str:
+        key = self.thread_id(channel_id, user=user)
+        if user is None and self.apps_have_users and all(self.apps_have_users):
+            self.apps_have_users.clear()  # Once is enough.
+            logger.warning(MISSING_USER, channel_id)
+        return key
+
     def handler(
         self, channel_id: str, *, user: User = None, guardrails: Guardrails | None = None
     ) -> StreamHandler:
         """A callback handler. A run lasts while any top-level call that carries it is open."""
-        return new_handler(self.worker, self.thread_id(channel_id, user=user), guardrails)
+        return new_handler(self.worker, self._key_to_write(channel_id, user), guardrails)
 
     def run(
         self,
@@ -101,7 +119,7 @@ class Hub:
         guardrails: Guardrails | None = None,
     ) -> Block:
         """A `with` or `async with` block that is one run; with `message`, a turn."""
-        key = self.thread_id(channel_id, user=user)
+        key = self._key_to_write(channel_id, user)
         return Block(self.worker, key, name, _message(message), guardrails)
 
     async def start(
@@ -117,7 +135,7 @@ class Hub:
         guardrails: Guardrails | None = None,
     ) -> Run:
         """Start a turn in the background. Raises `ChannelBusy` while another is live."""
-        key, job = self.thread_id(channel_id, user=user), Job(runnable, config, context, guardrails)
+        key, job = self._key_to_write(channel_id, user), Job(runnable, config, context, guardrails)
         return await start_turn(self.worker, key, job, input, _message(message))
 
     def events(

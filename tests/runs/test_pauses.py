@@ -18,7 +18,7 @@ from tests.support.agents import HI, agent, call_then_echo, pipeline, side_by_si
 from tests.support.logs import arrival, kinds, logged, of, one, stored_bytes, wire
 from tests.support.servers import listening, reply, send, serving
 from thinkwire import allow_all, create_app, make_ask_user
-from thinkwire.testing import call
+from thinkwire.testing import ScriptedChatModel, call
 
 
 def says(text):
@@ -277,3 +277,13 @@ async def test_a_pause_with_no_checkpointer_fails_the_run(hub, way):
     await way(hub, pipeline(node=asks()), HI)
     end = (await logged(hub))[-1]
     assert (end.status, end.error.code) == ("failed", "no_checkpointer")
+
+
+async def test_arguments_that_were_withheld_stay_so_after_a_pause(hub):
+    confirm = tool("confirm", description="d")(lambda card: interrupt("Sure?"))
+    model = ScriptedChatModel([call("confirm", card="MARK"), "ok"], tags=["nostream"])
+    graph = agent(model, [confirm], checkpointer=InMemorySaver())
+    async with paused(hub, graph) as (client, stream, [question]):
+        await reply(client, question, "yes")
+        await stream.until("run_end")
+    assert "MARK" not in await stored_bytes(hub)

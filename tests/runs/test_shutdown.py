@@ -3,12 +3,14 @@ import signal
 import subprocess
 
 import pytest
+import uvicorn
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 
 from tests.support.agents import HI, agent, pipeline
-from tests.support.logs import arrival, logged
-from tests.support.servers import client_for, listening, send, uvicorn_process
+from tests.support.logs import arrival, eventually, logged
+from tests.support.servers import client_for, free_port, listening, send, uvicorn_process
+from thinkwire import allow_all, create_app
 from thinkwire.testing import check_rules
 
 
@@ -45,3 +47,17 @@ async def test_closing_a_hub_ends_its_turns_and_leaves_paused_questions_open(mak
         await arrival(hub, "token", "long")
     assert (await logged(hub, "long"))[-1].error.code == "shutdown"
     assert (await logged(hub))[-1].status == "paused"
+
+
+async def test_a_hub_outlives_a_server_that_a_test_starts_and_stops(hub):
+    app = create_app(hub, agent(lambda _: "ok"), authorize=allow_all)
+    for nth in (1, 2):
+        port = free_port()
+        server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None, ws="none"))
+        serving = asyncio.create_task(server.serve())
+        await eventually(lambda server=server: server.started)
+        async with client_for(f"http://127.0.0.1:{port}") as client:
+            await send(client)
+            assert (await arrival(hub, "run_end", nth=nth)).status == "completed"
+        server.should_exit = True
+        await serving

@@ -3,7 +3,7 @@ import redis
 
 from thinkwire.stores import MemoryStore, SQLiteStore
 from thinkwire.stores.redis import RedisStore
-from thinkwire.testing.stores import StoreContract
+from thinkwire.testing import StoreContract
 
 
 class TestMemory(StoreContract):

@@ -7,6 +7,7 @@ from tests.support.agents import agent, call_then_echo
 from tests.support.logs import arrival, stored_bytes
 from tests.support.servers import client_for, listening, send, serving
 from thinkwire import ask_user, browser_session, create_app
+from thinkwire.stores import MemoryStore
 from thinkwire.testing import call
 
 PUBLIC = {"/", "/thinkwire.js", "/client.js"}
@@ -140,3 +141,17 @@ async def test_the_list_is_the_users_own_newest_first_and_paged(hub):
         "about b",
     ]
     assert "next" not in second
+
+
+@pytest.mark.parametrize("same_process", [True, False])
+async def test_a_job_that_forgets_the_user_is_told_once(make_hub, caplog, same_process):
+    store = MemoryStore()
+    hub = make_hub(store)
+    async with serving(create_app(hub, user=lambda _: "ann")) as client:
+        for _ in range(2):
+            with (hub if same_process else make_hub(store)).run("c"):
+                pass
+            if not same_process:
+                async with listening(client):
+                    pass
+    assert caplog.text.count("Pass the same user") == 1

@@ -99,7 +99,7 @@ class Calls:
             found = last[0].tool_calls if last and isinstance(last[0], AIMessage) else []
         for call in found:
             if call["id"] not in self._by_id:
-                self.add(Call(call["name"], call["id"], call["args"], shown=True))
+                self.add(Call(call["name"], call["id"], call["args"], not self.latest_withheld))
 
     def note_written(self, value: Any) -> None:
         """Remember a text, or those among some arguments, as fit to show in a search query."""

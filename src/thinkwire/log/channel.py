@@ -89,6 +89,14 @@ class Channel:
         self._rewound = False
         self._scanned = False
 
+    @property
+    def is_watched(self) -> bool:
+        return bool(self.listeners or self.owners)
+
+    @property
+    def has_work(self) -> bool:
+        return self.is_watched or bool(self._pending or self.in_doubt)
+
     def take_queue(self) -> None:
         while self.queue:
             op = self.queue.popleft()
@@ -102,10 +110,9 @@ class Channel:
 
     def next_read(self) -> Read:
         self.stale = False
-        watch = bool(self.listeners or self.owners)
         self._refresh_at = time.monotonic() + WATCH_SECONDS / 3
         wanted = PAGE_BYTES if self.listeners and self.position.epoch else 0
-        return Read(self.key, self.position.offset, wanted, watch)
+        return Read(self.key, self.position.offset, wanted, self.is_watched)
 
     def absorb(self, page: Page) -> None:
         """Catch up with the store, given the answer to `next_read`."""

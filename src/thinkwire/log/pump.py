@@ -107,6 +107,12 @@ class Pump:
         self._dirty.add(channel)
 
     def refresh(self, channel: Channel) -> None:
+        """Read the channel again: at the next flush if anyone is waiting, else at its next use."""
+        channel.stale = True
+        if channel.is_watched:
+            self._dirty.add(channel)
+
+    def _redo(self, channel: Channel) -> None:
         channel.stale = True
         self._dirty.add(channel)
 
@@ -218,7 +224,7 @@ class Pump:
             if head is not None:
                 channel.commit(attempt, head)
             if head is None or channel.stale:
-                self.refresh(channel)
+                self._redo(channel)
 
     def _give_up(
         self,
@@ -236,7 +242,8 @@ class Pump:
         for channel in channels:
             channel.take_queue()
             channel.fail_requests(error)
-            self.refresh(channel)
+            if channel.has_work:
+                self._redo(channel)
         for _, future in calls:
             if not future.done():
                 future.set_exception(error)
@@ -280,7 +287,7 @@ class Pump:
             timers.call_later(self.leases.check_interval, self._sweep)
         now = time.monotonic()
         for channel in channels:
-            if (channel.owners or channel.listeners) and channel.is_due(now):
+            if channel.is_due(now):
                 self.refresh(channel)
         if self._dirty:
             self.flush()
@@ -298,8 +305,7 @@ class Pump:
             return
         self._flushing.release()
         for channel in self._all_channels():
-            if channel.owners or channel.listeners:
-                self.refresh(channel)
+            self.refresh(channel)
         if self._dirty or self._calls:
             timers.call_later(0, self.flush)
 

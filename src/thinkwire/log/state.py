@@ -44,6 +44,8 @@ class Pause(ev.Record):
     run_id: str
     automatic: bool = False
     """The app's routes began the turn, so the last answer resumes it."""
+    withheld: bool = False
+    """The pending tool calls came from a model whose output is not shown."""
 
 
 class TurnStart(ev.Record):

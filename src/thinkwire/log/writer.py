@@ -130,7 +130,8 @@ class Writer:
                 self._queue(lane.kind(step_id=lane.step_id, text="".join(lane.held)))
                 lane.held.clear()
                 lane.sent_at = now
-            self._pump.touch(self._channel)
+            if self._channel.queue:
+                self._pump.touch(self._channel)
 
     def _queue(self, event: ev.BaseEvent) -> None:
         entry = ev.encode(event)

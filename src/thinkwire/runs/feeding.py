@@ -45,7 +45,7 @@ def new_handler(worker: Worker, key: str, guardrails: Guardrails | None) -> Stre
         resuming = isinstance(start.input, Command) or start.input is None
         thread = digest(str(start.metadata.get("thread_id"))) if resuming else ""
         run.open(lambda draft: run.begin(draft, name, resumes=draft.state.pauses.get(thread)))
-        watch_for_shutdown()
+        watch_for_shutdown(worker)
         return run.tree
 
     return _handler_class(worker)(worker.board(key), begin_run)
@@ -137,7 +137,7 @@ class Block:
         if self._entered:
             raise RuntimeError("A block is one run. Call hub.run() again for another.")
         self._entered = True
-        watch_for_shutdown()
+        watch_for_shutdown(self._live.worker)
         return self._live.open(self._begin)
 
     def _begin(self, draft: Draft) -> None:

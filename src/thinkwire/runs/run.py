@@ -57,7 +57,6 @@ class LiveRun:
         self.cancelled_task = False
         self.ended: Future[ev.RunEnd] = new_future()
         """Done once `run_end` is in the store."""
-        self.end: ev.RunEnd | None = None
         self.waiting: dict[str, Future[Question]] = {}
         self.worker = worker
         self._lock = self.tree.board.lock
@@ -106,6 +105,8 @@ class LiveRun:
         until = draft.now + self.worker.pump.leases.term
         state.runs[self.id] = Lease(draft.head, until, turn=self.turn, stop=deleting)
         paused_id = resumes.run_id if resumes else None
+        if resumes and resumes.withheld:
+            self.tree.calls.latest_withheld = True
         draft.emit(ev.RunStart(run_id=self.id, name=name, message=message, resumes=paused_id))
         self._began = True
 
@@ -226,6 +227,7 @@ class LiveRun:
             self.task = None
             self._stopwatch.stop()
             end, questions, thread = self._outcome(exception), [], ""
+            pause = Pause(self.id, self.resumes_itself, tree.calls.latest_withheld)
             if end.status == "paused" and tree.interrupted:
                 thread = digest(tree.interrupted.thread)
                 try:
@@ -239,8 +241,7 @@ class LiveRun:
             tree.release()
             for question_id in list(self.waiting):
                 self._wake(question_id, tree.halted or NoAnswer("cancelled"))
-            self.end = end
-            self._change(partial(self._close, end, questions, thread)).add_done_callback(
+            self._change(partial(self._close, end, questions, thread, pause)).add_done_callback(
                 self._on_closed
             )
 
@@ -274,7 +275,7 @@ class LiveRun:
             draft.emit(end)
 
     def _close(
-        self, end: ev.RunEnd, questions: list[Question], thread: str, draft: Draft
+        self, end: ev.RunEnd, questions: list[Question], thread: str, pause: Pause, draft: Draft
     ) -> ev.RunEnd:
         lease = draft.state.runs.get(self.id) if self._began else None
         if lease is None:
@@ -284,7 +285,7 @@ class LiveRun:
         paused = end.status == "paused"
         if paused:
             draft.drop_pause(thread)
-            draft.state.pauses[thread] = Pause(self.id, automatic=self.resumes_itself)
+            draft.state.pauses[thread] = pause
         # One write, or an answer could arrive while the run still counts as live.
         self._write_end(end, questions if paused else [], draft)
         del draft.state.runs[self.id]

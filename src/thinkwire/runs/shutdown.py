@@ -24,7 +24,7 @@ _UNWIND_SECONDS = 1.0
 streams: set[Callable[[], None]] = set()
 """What ends each open stream. They stay open while runs drain, to carry those runs' ends."""
 
-_watched: weakref.WeakSet[Any] = weakref.WeakSet()
+_served: weakref.WeakKeyDictionary[Any, weakref.WeakSet[Worker]] = weakref.WeakKeyDictionary()
 
 
 def _halt(worker: Worker, *, only_waiting: bool = False) -> None:
@@ -60,26 +60,28 @@ async def drain(worker: Worker) -> None:
         worker.draining = False
 
 
-def watch_for_shutdown() -> None:
-    """Drain when uvicorn is told to exit, if it is uvicorn's loop that we are on."""
+def watch_for_shutdown(worker: Worker | None = None) -> None:
+    """Drain when uvicorn exits, if it is uvicorn's loop that we are on."""
     server: Any = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-    if hasattr(server, "server_state") and server not in _watched:
-        # Signal handlers belong to the main thread, so a loop there is the server's.
-        loop = asyncio._get_running_loop()
-        if loop and threading.current_thread() is threading.main_thread():
-            _watched.add(server)
-            task = loop.create_task(_drain_on_exit(server), context=Context())
-            server.server_state.tasks.add(task)
-            task.add_done_callback(server.server_state.tasks.discard)
+    loop = asyncio._get_running_loop()
+    # Signal handlers belong to the main thread, so a loop there is the server's.
+    on_its_loop = loop and threading.current_thread() is threading.main_thread()
+    if not (loop and on_its_loop and hasattr(server, "server_state")):
+        return
+    if server not in _served:
+        _served[server] = weakref.WeakSet()
+        task = loop.create_task(_drain_on_exit(server), context=Context())
+        server.server_state.tasks.add(task)
+        task.add_done_callback(server.server_state.tasks.discard)
+    if worker:
+        _served[server].add(worker)
 
 
 async def _drain_on_exit(server: Any) -> None:
-    while not server.should_exit:
+    # Not `should_exit`: a lame-duck period or a request limit changes when uvicorn really stops.
+    while not server.started or any(listener.is_serving() for listener in server.servers):
         await asyncio.sleep(_POLL_SECONDS)
-    draining = list(workers)
-    await asyncio.gather(*map(drain, draining))
-    for worker in draining:
-        worker.draining = True
+    await asyncio.gather(*map(drain, _served[server]))
     await asyncio.sleep(_POLL_SECONDS)
     for end_stream in list(streams):
         end_stream()

@@ -97,7 +97,7 @@ def launch(live: LiveRun, job: Job, make_input: Callable[[], Awaitable[Any]]) ->
     # Not `finally`, which a task skips if it is cancelled before its first step.
     task.add_done_callback(lambda _: live.finish(_exception_of(task)))
     live.task = task
-    watch_for_shutdown()
+    watch_for_shutdown(live.worker)
     return run
 
 

@@ -132,7 +132,9 @@ class _Connection:
             self._checkpointer = opened.enter_context(closing(_open(path)))
             self._lock = threading.Lock()
             self._id = secrets.randbits(62) + 1
-            self._batch = self._unchecked_writes = 0
+            self._batch = 0
+            # Due at once, or a series of short-lived scripts would never checkpoint.
+            self._unchecked_writes = _CHECKPOINT_WRITES
             self._expire()
             latest = "SELECT json(coalesce(max(number), 0)) FROM thinkwire_changes"
             seen = _query(self._watcher, latest, ())

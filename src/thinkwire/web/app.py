@@ -52,6 +52,7 @@ def create_app(
     if not heartbeat > 0:
         raise ValueError(f"heartbeat must be a positive number of seconds, not {heartbeat!r}.")
     access = Access(hub, user, authorize)
+    hub.apps_have_users.append(user is not None)
     caller = None if agent is None else Agent(hub, agent, input, config, context)
     channels = ChannelRoutes(hub, access, caller, heartbeat)
     protocols = ProtocolRoutes(channels)

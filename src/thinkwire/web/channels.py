@@ -1,17 +1,21 @@
 """The native routes."""
 
+import logging
 from typing import Any
 
 from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from thinkwire.hub import Hub
+from thinkwire.hub import MISSING_USER, Hub
 from thinkwire.runs.answering import take_answer
+from thinkwire.stores import Read
 from thinkwire.web.access import Access, Grant
 from thinkwire.web.agents import Agent
 from thinkwire.web.refusals import Refusal, json_response, read_json
 from thinkwire.web.sse import event_stream
+
+logger = logging.getLogger("thinkwire")
 
 
 class _NewMessage(Struct):
@@ -36,6 +40,7 @@ class ChannelRoutes:
         self.access = access
         self.heartbeat = heartbeat
         self._agent = agent
+        self._has_warned = False
 
     @property
     def agent(self) -> Agent:
@@ -45,9 +50,20 @@ class ChannelRoutes:
 
     async def events(self, grant: Grant) -> Response:
         worker = self.hub.worker
+        await self._look_for_a_missing_user(grant)
         return await event_stream(
             grant.request, worker.pump, grant.key, self.heartbeat, worker.grace
         )
+
+    async def _look_for_a_missing_user(self, grant: Grant) -> None:
+        """A job that forgets `user=` works, and its user sees nothing. Only we can see both."""
+        if grant.user is None or self._has_warned:
+            return
+        reads = [Read(grant.key), Read(grant.channel_id)]
+        theirs, unowned = await self.hub.worker.pump.call(lambda store: store.read(reads))
+        if unowned.head and not theirs.head:
+            self._has_warned = True
+            logger.warning(MISSING_USER, grant.channel_id)
 
     async def transcript(self, grant: Grant) -> Response:
         return json_response(await self.hub.transcript(grant.channel_id, user=grant.user))
