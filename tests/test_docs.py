@@ -1,0 +1,58 @@
+"""The Python in the docs runs, and their links lead somewhere."""
+
+import ast
+import inspect
+import re
+
+import pytest
+
+from tests.support.agents import agent
+from tests.support.servers import ROOT, listening, reply, send, serving
+from thinkwire.testing import ScriptedChatModel
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def python_in(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.fixture
+def run(hub, tmp_path, monkeypatch):
+    """Runs a page's blocks in order, with the names that the docs take for granted."""
+    monkeypatch.chdir(tmp_path)
+    model = ScriptedChatModel(lambda _: "Hello.")
+    names = {"__name__": "docs", "hub": hub, "model": model, "agent": agent(model)}
+
+    async def run_page(page):
+        for block in python_in(page):
+            code = compile(block, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            if inspect.isawaitable(result := eval(code, names)):
+                await result
+        return names
+
+    yield run_page
+    names["hub"].close()
+
+
+@pytest.mark.parametrize("page", list(filter(python_in, PAGES[1:])), ids=lambda page: page.name)
+async def test_a_pages_python_runs(run, page):
+    await run(page)
+
+
+async def test_the_quick_start_asks_and_replies(run):
+    async with serving((await run(PAGES[0]))["app"]) as client:
+        client.base_url = client.base_url.join("/chat")
+        async with listening(client) as stream:
+            await send(client)
+            await reply(client, await stream.until("clarification_request"), "Tea")
+            assert "Tea" in (await stream.until("run_end")).answer
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.M) if anchor else [""]
+        assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
