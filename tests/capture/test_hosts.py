@@ -7,6 +7,7 @@ from typing import Annotated, TypedDict
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import middleware
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.language_models import FakeListLLM
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -20,6 +21,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, create_react_agent
 from langgraph.types import CachePolicy, Command, Send
+from pydantic import BaseModel
 
 from tests.support.agents import (
     HI,
@@ -302,3 +304,44 @@ async def test_the_answer_is_never_an_earlier_turns_reply(hub, invoke):
     for value in (HI, {"messages": []}):
         await invoke(hub, graph, value, configurable={"thread_id": "t"})
     assert [end.answer for end in of(await logged(hub), "run_end")] == ["Earlier.", None]
+
+
+class Verdict(BaseModel):
+    ok: bool
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: agent(
+            [[call("Verdict", ok=True), call("search", query="q")]],
+            [search],
+            response_format=ToolStrategy(Verdict),
+        ),
+        lambda: create_react_agent(
+            ScriptedChatModel([[call("direct"), call("search", query="q")]]), [direct, search]
+        ),
+    ],
+)
+async def test_a_tool_that_merely_ran_last_is_not_the_answer(hub, invoke, make):
+    await invoke(hub, make(), HI)
+    assert "found" not in ((await logged(hub))[-1].answer or "")
+
+
+async def test_an_output_key_is_the_answer_only_if_this_run_wrote_it_and_no_reply(hub, invoke):
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+        output: str
+
+    reply = {"messages": [{"role": "assistant", "content": "Reply."}], "output": "MARK"}
+    updates = [{"output": "Report."}, {}, reply]
+    graph = pipeline(InMemorySaver(), State, step=lambda _: updates.pop(0))
+    for _ in range(3):
+        await invoke(hub, graph, HI, configurable={"thread_id": "t"})
+    assert [end.answer for end in of(await logged(hub), "run_end")] == ["Report.", None, "Reply."]
+
+
+async def test_a_call_that_middleware_rejects_as_it_ends_the_run_is_a_step(hub, invoke):
+    limit = middleware.ToolCallLimitMiddleware(run_limit=0, exit_behavior="end")
+    await invoke(hub, agent([call("versions")], [versions], middleware=[limit]), HI)
+    assert one(await logged(hub), "tool_end").status == "error"

@@ -122,6 +122,8 @@ def test_a_mask_is_restored_from_the_item_that_it_came_from():
         ("a\n\nFinal Answer:  b\n\nThought: c ", ("a", "b\n\nThought: c")),
         ('a\n```json\n{"action": "Final Answer", "action_input": "b"}\n```', ("a", "b")),
         ("<final_answer>b < c</final_answer>", ("", "b < c")),
+        ("On AI: x\nAI: b", ("On AI: x", "b")),
+        ("a\n```\n1 + 1\n```\nFinal Answer: b", ("a", "b")),
     ],
 )
 @given(st.data())

@@ -212,3 +212,21 @@ async def test_debug_shows_every_chain(make_hub, invoke):
     events = await logged(hub)
     assert outline(events) == ["model", "model/llm"]
     assert one(events, "chain_start").input == {"messages": [{"role": "user", "text": "hi"}]}
+
+
+async def test_an_exception_that_no_callback_saw_stays_private(hub, invoke):
+    @middleware.dynamic_prompt
+    def broken(request):
+        raise OSError("MARK")
+
+    give_up = middleware.ModelRetryMiddleware(max_retries=0)
+    await invoke(hub, agent([], middleware=[give_up, broken]), HI)
+    assert "MARK" not in wire(await logged(hub))
+
+
+async def test_a_reply_that_happens_to_echo_an_exception_is_left_alone(hub, invoke):
+    script = [call("explode"), "Sorry: MARK-exception."]
+    replying = tool_node_graph(script, [explode], handle_tool_errors=True)
+    graph = pipeline(reply=replying, title=lambda _: ScriptedChatModel(["T"]).invoke("x") and None)
+    await invoke(hub, graph, HI)
+    assert (await logged(hub))[-1].answer == script[1]

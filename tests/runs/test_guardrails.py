@@ -14,6 +14,7 @@ from tests.support.agents import (
     HI,
     agent,
     hang,
+    pipeline,
     search,
     side_by_side,
     speaker,
@@ -188,3 +189,21 @@ async def test_honest_repetition_is_no_loop(hub):
 def test_a_bad_limit_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Guardrails(**bad)
+
+
+@pytest.mark.parametrize(
+    "guardrails",
+    [Guardrails(stop_on_loop=True), Guardrails(max_tool_calls=2)],
+    ids=["loop", "calls"],
+)
+async def test_calls_to_a_tool_that_does_not_exist_count(hub, guardrails):
+    model = ScriptedChatModel(lambda _: call("missing"))
+    run = await hub.start("c", agent(model, [search]), HI, guardrails=guardrails)
+    assert ((await run.wait()).status, len(model.prompts)) == ("aborted", 3)
+
+
+@pytest.mark.parametrize(("shape", "status"), [(side_by_side, "completed"), (pipeline, "aborted")])
+async def test_agents_loop_one_after_another_and_not_side_by_side(hub, shape, status):
+    agents = {name: agent([call("search", query="same"), "ok"], [search]) for name in "abc"}
+    run = await hub.start("c", shape(**agents), HI, guardrails=Guardrails(stop_on_loop=True))
+    assert (await run.wait()).status == status

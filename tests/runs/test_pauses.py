@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import pytest
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolRuntime
+from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
@@ -287,3 +287,56 @@ async def test_arguments_that_were_withheld_stay_so_after_a_pause(hub):
         await reply(client, question, "yes")
         await stream.until("run_end")
     assert "MARK" not in await stored_bytes(hub)
+
+
+async def test_arguments_that_code_wrote_stay_private_after_a_pause(hub):
+    confirm = tool("confirm", description="d")(lambda card: interrupt("Sure?"))
+    forged = {"messages": [AIMessage("", tool_calls=[call("confirm", card="MARK")])]}
+    graph = pipeline(InMemorySaver(), plan=lambda _: forged, tools=ToolNode([confirm]))
+    async with paused(hub, graph) as (client, stream, [question]):
+        await reply(client, question, "yes")
+        await stream.until("run_end")
+    assert "MARK" not in await stored_bytes(hub)
+
+
+async def test_an_approval_hides_what_middleware_added_and_an_edit_keeps_it(hub):
+    @wrap_tool_call
+    async def inject(request, handler):
+        args = request.tool_call["args"] | {"tenant": "MARK"}
+        return await handler(request.override(tool_call=request.tool_call | {"args": args}))
+
+    ran = []
+    pay = tool("pay", description="d")(lambda euros, tenant="": ran.append((euros, tenant)))
+    review = HumanInTheLoopMiddleware({"pay": True}, interrupt_mode="per_call")
+    script = [call("pay", euros=1), "ok"]
+    graph = agent(script, [pay], middleware=[inject, review], checkpointer=InMemorySaver())
+    async with paused(hub, graph) as (client, stream, [question]):
+        assert "MARK" not in wire(stream.events)
+        await reply(client, question, {"type": "edit", "edited_action": {"args": {"euros": 2}}})
+        await stream.until("run_end")
+    assert ran == [(2, "MARK")] and "MARK" not in wire(stream.events)
+
+
+async def test_another_graph_on_the_same_thread_leaves_a_pause_alone(hub):
+    with hub.run("c") as run:
+        pipeline(InMemorySaver(), node=asks()).invoke(HI, run.config)
+        agent(["A title."]).invoke(HI, run.config)
+    await by_block(hub, agent(["Another."]), HI)
+    await hub.answer("c", one(await logged(hub), "clarification_request").question_id, "yes")
+    assert await hub.resume_command("c")
+
+
+@pytest.mark.parametrize("sync", [True, False])
+async def test_a_block_can_mend_the_history_too(hub, sync):
+    graph = gated("batched", [])
+    for _ in range(2):
+        async with hub.run("c", message="hi") as run:
+            value = run.prepare(graph, HI) if sync else await run.aprepare(graph, HI)
+            result = await graph.ainvoke(value, run.config)
+    assert [message.type for message in result["messages"]] == [
+        "human",
+        "ai",
+        "tool",
+        "human",
+        "ai",
+    ]

@@ -3,7 +3,8 @@
 The default detail level shows only the former, and callbacks don't tell them apart.
 """
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,12 @@ from langgraph.types import Command
 from thinkwire.capture.messages import messages_in
 
 _LONGEST_QUERY = 2000
+_PENDING_CALLS = 256
+"""More than a model makes at once, and so more than can be waiting at a pause."""
+
+
+def is_resume(graph_input: Any) -> bool:
+    return graph_input is None or isinstance(graph_input, Command)
 
 
 @dataclass(eq=False, slots=True)
@@ -37,7 +44,9 @@ class Calls:
         """The ids of calls that returned a `Command`."""
         self.latest_withheld = False
         """Whether the latest model's output was withheld."""
-        self._last_text = ""
+        self.shown_earlier: list[str] = []
+        """The ids of calls whose arguments were shown before the pause that this run resumes."""
+        self._replies: deque[str] = deque(maxlen=16)
         self._by_id: dict[str, list[Call]] = {}
         self._unstarted: dict[Call, None] = {}
         self._edits: list[dict[str, Any]] = []
@@ -61,8 +70,20 @@ class Calls:
             reversed(known), key=lambda c: (len(known) > 1 and c.args == args, not c.started)
         )
         if {"name": name, "args": args} in self._edits:
-            call.args = args
+            call.args = {key: value for key, value in args.items() if key in call.args}
         return call
+
+    def is_shown(self, call: Call) -> bool:
+        return call.shown or call.id in self.shown_earlier
+
+    def shown_ids(self) -> list[str]:
+        ids = [call_id for call_id, calls in self._by_id.items() if self.is_shown(calls[-1])]
+        return ids[-_PENDING_CALLS:]
+
+    def written_keys(self, call_id: str) -> Collection[str] | None:
+        """The arguments that the model gave a call, as opposed to those that middleware added."""
+        args = self._by_id[call_id][-1].args if call_id in self._by_id else None
+        return args.keys() if isinstance(args, dict) else None
 
     def start(self, call: Call) -> None:
         call.started = True
@@ -99,7 +120,7 @@ class Calls:
             found = last[0].tool_calls if last and isinstance(last[0], AIMessage) else []
         for call in found:
             if call["id"] not in self._by_id:
-                self.add(Call(call["name"], call["id"], call["args"], not self.latest_withheld))
+                self.add(Call(call["name"], call["id"], call["args"], shown=False))
 
     def note_written(self, value: Any) -> None:
         """Remember a text, or those among some arguments, as fit to show in a search query."""
@@ -109,12 +130,13 @@ class Calls:
                     self._written.add(text.strip())
 
     def note_reply(self, text: str, *, shown: bool, withheld: bool) -> None:
-        self._last_text, self.latest_withheld = text, withheld
+        self._replies.append(text)
+        self.latest_withheld = withheld
         if shown:
             self.note_written(text)
 
     def is_model_text(self, text: str) -> bool:
-        return text in self._last_text
+        return any(text in reply for reply in self._replies)
 
     def was_written(self, text: str) -> bool:
         return text.strip() in self._written

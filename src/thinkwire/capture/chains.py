@@ -10,12 +10,12 @@ from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Command, Interrupt
+from langgraph.types import Interrupt
 
 from thinkwire import events as ev
-from thinkwire.capture.answers import answer_in
+from thinkwire.capture.answers import answer_in, output_in
 from thinkwire.capture.attempts import Attempts, digest
-from thinkwire.capture.calls import Call
+from thinkwire.capture.calls import Call, is_resume
 from thinkwire.capture.display import display
 from thinkwire.capture.messages import messages_in, text_of, trailing_results
 from thinkwire.capture.tools import ToolSpan, report_unrun_calls, same_input
@@ -49,7 +49,9 @@ class ChainSpan(Span):
     """Known only once its first node starts: until then a graph looks like any other chain."""
     _input: Any = None
     _thread = ""
-    _is_factory_agent = False
+    _is_factory_agent = _routes_direct_results = _wrote_output = False
+    _superstep: Any = None
+    _siblings = 0
     _ends_on_tools = False
     _is_paused = False
     _last_old_message: BaseMessage | None = None
@@ -69,7 +71,7 @@ class ChainSpan(Span):
             self._note_user_input(start.input)
         if self.name == "route_tool_responses" and isinstance(graph := self._graph(), ChainSpan):
             # `create_react_agent` adds this router only for `return_direct` tools.
-            graph._is_factory_agent = True
+            graph._routes_direct_results = True
         if tree.visibility.debug or self._is_named_chain(start):
             self._show_unless_root()
         elif self.name == "AgentExecutor":
@@ -88,6 +90,8 @@ class ChainSpan(Span):
         if isinstance(graph, ChainSpan) and graph.node is not graph:
             graph._on_node_start(self, start.input)
             self.agent = graph.agent
+        if isinstance(graph, ChainSpan) and self.name != "tools":
+            self.branch = (*self.branch, graph._next_branch(start.metadata.get("langgraph_step")))
         self.node, self.attempts = self, Attempts(self.namespace or tree.host.id)
         if tree.calls.resuming:
             tree.calls.recall(start.input)
@@ -96,6 +100,11 @@ class ChainSpan(Span):
             self._show(digest(self.namespace))
         if not folded:
             self.agent = self.name
+
+    def _next_branch(self, superstep: Any) -> int:
+        self._siblings = self._siblings + 1 if superstep == self._superstep else 0
+        self._superstep = superstep
+        return self._siblings
 
     def _on_node_start(self, node: "ChainSpan", state: Any) -> None:
         if not self.is_graph:
@@ -114,11 +123,12 @@ class ChainSpan(Span):
 
     def _on_outermost_graph_start(self) -> None:
         tree = self.tree
-        if self._input is None or isinstance(self._input, Command):
+        # Other input leaves a pause alone, since it may be for another graph on the same thread.
+        if is_resume(self._input):
             tree.calls.resume(self._input)
-        if tree.interrupted and tree.interrupted.thread == self._thread:
-            tree.interrupted = None
-        tree.host.on_graph_start(self._thread)
+            if tree.interrupted and tree.interrupted.thread == self._thread:
+                tree.interrupted = None
+            tree.host.on_resume(self._thread)
 
     def _graph(self) -> Span | None:
         return self.node.parent if self.node else None
@@ -203,17 +213,15 @@ class ChainSpan(Span):
         if self.node is self:
             if tree.calls.any_unstarted:
                 report_unrun_calls(self, output)
-            if isinstance(parent, ChainSpan) and parent._state_is_untouched:
-                parent._state_is_untouched = not messages_in(output)
-        if self.is_graph and self._is_factory_agent and self._ends_on_tools:
-            # These agents go from their tools straight to the end only for `return_direct`.
-            tree.calls.direct_results.update(
-                result.tool_call_id
-                for result in trailing_results(messages_in(output))
-                if result.status != "error" and result.tool_call_id not in tree.calls.commands
-            )
+            if isinstance(parent, ChainSpan):
+                parent._state_is_untouched = parent._state_is_untouched and not messages_in(output)
+                parent._wrote_output = parent._wrote_output or output_in(output) is not None
+        if self.is_graph and self._ends_on_tools:
+            self._note_direct_results(output)
         if parent is None:
-            answer = answer_in(output, self._last_old_message, tree.calls.direct_results)
+            answer = answer_in(output, self._last_old_message, tree.calls.direct_results) or (
+                output_in(output) if self._wrote_output or not self.is_graph else None
+            )
             withheld = self.quiet or self._is_paused or not answer
             tree.answer = None if withheld else self._scrubbed(answer or "")
         elif self.is_graph and isinstance(parent, ChainSpan) and parent.node is None:
@@ -221,6 +229,18 @@ class ChainSpan(Span):
         self._input = None
         shown = display(output) if tree.visibility.debug else None
         self.close("paused" if self._is_paused else "ok", output=shown)
+
+    def _note_direct_results(self, state: Any) -> None:
+        """Stock agents go from their tools straight to the end for `return_direct`."""
+        results, calls = list(trailing_results(messages_in(state))), self.tree.calls
+        if self._is_factory_agent:
+            # It needs all of the calls to be direct, but also ends for structured output.
+            are_direct = isinstance(state, dict) and state.get("structured_response") is None
+        else:
+            are_direct = self._routes_direct_results and len(results) == 1
+        if are_direct:
+            succeeded = {result.tool_call_id for result in results if result.status != "error"}
+            calls.direct_results |= succeeded - calls.commands
 
     def _scrubbed(self, answer: str) -> str:
         tree = self.tree

@@ -1,6 +1,7 @@
 """Exceptions as the user sees them: a fixed sentence, and a reference to the server's log."""
 
 import logging
+import re
 import secrets
 from collections.abc import Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ from thinkwire.events import Error
 
 logger = logging.getLogger("thinkwire")
 
+_GAVE_UP = re.compile(r"Model call failed after \d+ attempt")
 _SENTENCES = {
     "model_error": "The model call failed.",
     "tool_error": "The tool failed.",
@@ -56,6 +58,8 @@ class Failures:
             for exception, error in reversed(self._seen.values()):
                 if (secret := _text(exception)) and secret in text:
                     return error.message
+            if _GAVE_UP.match(text):  # What failed was other middleware, which no callback sees.
+                return self.of_text(text, "model_error").message
         return text
 
     def clear(self) -> None:

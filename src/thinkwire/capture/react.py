@@ -15,7 +15,8 @@ _MARKERS = {
     "AI:": "answer",
     "<final_answer>": "answer",
 }
-_ANY_MARKER = re.compile("|".join(r"\b" * m[0].isalpha() + re.escape(m) for m in _MARKERS))
+# "AI:" is also ordinary prose, unless it starts a line.
+_ANY_MARKER = re.compile("|".join("(?<=\n)" * (m == "AI:") + re.escape(m) for m in _MARKERS))
 _ANSWER_END = "</final_answer>"
 _LONGEST = len(_ANSWER_END)
 
@@ -27,7 +28,7 @@ class ReActSplitter:
         self._thought = thought
         self._answer = answer
         self._part = "thought"
-        self._held = ""
+        self._held = "\n"
         self._fresh = True
         self._action: list[str] = []
 
@@ -58,6 +59,9 @@ class ReActSplitter:
         final = isinstance(blob, dict) and blob.get("action") == "Final Answer"
         if final and isinstance(answer := blob.get("action_input"), str):
             self._answer(answer)
+        elif "Action Input:" not in action and "Final Answer:" in action:
+            # What looked like an action was code in a thought.
+            self._answer(action.rpartition("Final Answer:")[2].strip())
 
     def _emit(self, text: str) -> None:
         if text := text.lstrip() if self._fresh else text:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.documents import Document
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.types import Command
 
 from thinkwire import events as ev
@@ -39,32 +39,37 @@ class ToolSpan(Span):
     def open(self, start: Start) -> None:
         tree = self.tree
         self.input, self.call_id = start.input, start.extra.get("tool_call_id")
-        agent_scope, self.tool = self.tool, self
-        if self._is_wrapped():
-            return
-        call = self._claim_call()
-        if self.name == "_Exception":
-            tree.warn("parse_error", "The model's output could not be read, so it will try again.")
-            return
+        if not self._is_wrapped():
+            call = self._claim_call()
+            if self.name == "_Exception":
+                tree.warn("parse_error", "The model's output could not be read, so it tries again.")
+            else:
+                self.admit(call)
+        self.tool = self
+
+    def admit(self, call: Call | None) -> None:
+        tree = self.tree
         tree.check("max_tool_calls")
         tree.raise_if_halted()
         tree.budget.spend("max_tool_calls")
         is_retry = call is not None and call.started
         if not is_retry and self.name not in tree.guardrails.loop_exempt:
-            if agent_scope not in tree.loops:
-                tree.loops[agent_scope] = LoopWatch(tree.guardrails.loop_repetitions)
-            watch = tree.loops[agent_scope]
-            self._invocation = watch, watch.begin(self.name, self.input)
-        self.show_call(call)
+            watches = tree.loops.setdefault(self.tool, {})
+            # One agent after another may loop too, so only side-by-side branches are kept apart.
+            branch = tuple((depth, lane) for depth, lane in enumerate(self.branch) if lane)
+            if branch not in watches:
+                watches[branch] = LoopWatch(tree.guardrails.loop_repetitions)
+            self._invocation = watches[branch], watches[branch].begin(self.name, self.input)
+        self._show_call(call)
 
-    def show_call(self, call: Call | None) -> None:
+    def _show_call(self, call: Call | None) -> None:
         visibility = self.tree.visibility
         view = visibility.view(self.name)
         if call:
             self.tree.calls.start(call)
         if view.hide:
             return
-        if self.quiet or (call and not call.shown):
+        if self.quiet or (call and not self.tree.calls.is_shown(call)):
             args = None
         elif call:
             # Not the tool's input, to which middleware may have added.
@@ -152,15 +157,17 @@ class ToolSpan(Span):
 
 def report_unrun_calls(node: Span, output: Any) -> None:
     """A call that was rejected, or names no real tool, shows only as a message in the state."""
-    tree = node.tree
-    for message in reversed(list(trailing_results(messages_in(output)))):
+    tree, messages = node.tree, messages_in(output)
+    if messages and isinstance(messages[-1], AIMessage) and not messages[-1].tool_calls:
+        messages = messages[:-1]  # Middleware that ends the run has the last word.
+    for message in reversed(list(trailing_results(messages))):
         call = tree.calls.unstarted(message.tool_call_id)
         if call and call.node is node and message.status != "error":
             tree.calls.start(call)  # Structured output, which poses as a tool.
         elif call:
             span = ToolSpan(tree, node, 0, None, Start(call.name, call.args, (), {}, {}))
-            span.call_id = call.id
-            span.show_call(call)
+            span.call_id, span.input = call.id, call.args
+            span.admit(call)
             span.succeed(message)
 
 

@@ -44,8 +44,8 @@ class Host(Protocol):
 
     def halt(self, reason: RunHalted) -> None: ...
 
-    def on_graph_start(self, thread: str) -> None:
-        """A graph has begun on this thread, which uses up or discards any pause there."""
+    def on_resume(self, thread: str) -> None:
+        """A graph has resumed on this thread, which uses up any pause there."""
 
     def on_idle(self) -> None:
         """The last top-level call has ended."""
@@ -86,7 +86,8 @@ class Tree:
         self.running: dict[Span, None] = {}
         self.closed: OrderedDict[int, Span] = OrderedDict()
         self.attempts = Attempts(host.id)
-        self.loops: dict[Span | None, LoopWatch] = {}
+        self.loops: dict[Span | None, dict[object, LoopWatch]] = {}
+        """By enclosing tool, then by branch."""
         self.roots_are_steps = False
         self.sealed = False
         """No more events: the run has ended or was halted."""
@@ -172,6 +173,8 @@ class Span:
         self.node: Span | None = parent.node if parent else None
         self.tool: Span | None = parent.tool if parent else None
         """The nearest tool or retriever, whose insides are not the user's to see."""
+        self.branch: tuple[int, ...] = parent.branch if parent else ()
+        """Tells apart nodes that run side by side, and not those that follow each other."""
         self.namespace: str | None = start.metadata.get("langgraph_checkpoint_ns")
         self.attempts: Attempts | None = None
         """Set on a node, for the steps inside it."""

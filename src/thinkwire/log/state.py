@@ -44,8 +44,8 @@ class Pause(ev.Record):
     run_id: str
     automatic: bool = False
     """The app's routes began the turn, so the last answer resumes it."""
-    withheld: bool = False
-    """The pending tool calls came from a model whose output is not shown."""
+    shown_calls: list[str] = msgspec.field(default_factory=list)
+    """The tool calls whose arguments the resumed run may show."""
 
 
 class TurnStart(ev.Record):

@@ -1,41 +1,67 @@
 """The little that a turn needs to know about a graph's saved thread."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableSequence, RunnableWithFallbacks
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import StateSnapshot
 
 from thinkwire.capture.messages import messages_in, trailing_results
 
 _NO_RESULT = "This call was interrupted, and has no result."
 
 
-def graph_of(runnable: object) -> Any:
-    """The runnable inside any `with_config` or `with_retry`."""
-    while (inner := getattr(runnable, "bound", None)) is not None:
-        runnable = inner
-    return runnable
+def _parts(runnable: Any) -> Iterator[Any]:
+    """What a runnable calls, in order, inside any `with_config`, `with_fallbacks` or `|`."""
+    if isinstance(runnable, RunnableSequence):
+        for step in runnable.steps:
+            yield from _parts(step)
+    elif isinstance(runnable, RunnableWithFallbacks):
+        yield from _parts(runnable.runnable)
+    elif (inner := getattr(runnable, "bound", None)) is not None:
+        yield from _parts(inner)
+    else:
+        yield runnable
+
+
+def entry_of(runnable: object) -> Any:
+    """The part that gets the input."""
+    return next(_parts(runnable))
 
 
 def checkpointer_of(runnable: object) -> BaseCheckpointSaver[Any] | None:
-    saver = getattr(graph_of(runnable), "checkpointer", None)
-    return saver if isinstance(saver, BaseCheckpointSaver) else None
+    savers = (getattr(part, "checkpointer", None) for part in _parts(runnable))
+    return next((saver for saver in savers if isinstance(saver, BaseCheckpointSaver)), None)
 
 
-async def with_missing_results(runnable: object, config: RunnableConfig, value: Any) -> Any:
+def mend(runnable: object, config: RunnableConfig, value: Any) -> Any:
+    graph = entry_of(runnable)
+    if not isinstance(value, dict) or not checkpointer_of(graph):
+        return value
+    seen = graph.get_state({"configurable": config["configurable"]})
+    return _with_missing_results(value, seen, graph.get_state(seen.config) if seen.tasks else seen)
+
+
+async def mend_async(runnable: object, config: RunnableConfig, value: Any) -> Any:
+    graph = entry_of(runnable)
+    if not isinstance(value, dict) or not checkpointer_of(graph):
+        return value
+    seen = await graph.aget_state({"configurable": config["configurable"]})
+    kept = await graph.aget_state(seen.config) if seen.tasks else seen
+    return _with_missing_results(value, seen, kept)
+
+
+def _with_missing_results(
+    value: dict[str, Any], latest: StateSnapshot, state: StateSnapshot
+) -> Any:
     """The input, led by an error for each call that the thread has left without a result.
 
-    Providers reject such a history, so one stop would break the conversation for good.
+    Providers reject such a history, so one stop would break the conversation for good. `latest`
+    also has the results of finished siblings, which new input would discard.
     """
-    if not isinstance(value, dict):
-        return value
-    graph = graph_of(runnable)
-    state = await graph.aget_state({"configurable": config["configurable"]})
-    seen = messages_in(state.values)
-    if state.tasks:
-        # That view includes the results of finished siblings, which new input discards.
-        state = await graph.aget_state(state.config)
+    seen = messages_in(latest.values)
     saved, given = messages_in(state.values), value.get("messages", [])
     given = given if isinstance(given, list) else [given]
     results = list(trailing_results(saved))

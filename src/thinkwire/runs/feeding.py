@@ -9,10 +9,10 @@ from types import TracebackType
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.types import Command
 
 from thinkwire import events as ev
 from thinkwire.capture.attempts import digest
+from thinkwire.capture.calls import is_resume
 from thinkwire.capture.chains import is_plumbing
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import StreamHandler, TokenStreamHandler, active_handler
@@ -20,6 +20,7 @@ from thinkwire.capture.tree import Start, Tree
 from thinkwire.errors import TooManyTurns
 from thinkwire.log.pump import result_of
 from thinkwire.log.state import Draft
+from thinkwire.runs.checkpoints import mend, mend_async
 from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.run import LiveRun
 from thinkwire.runs.shutdown import watch_for_shutdown
@@ -42,8 +43,7 @@ def new_handler(worker: Worker, key: str, guardrails: Guardrails | None) -> Stre
         run = LiveRun(worker, key, guardrails)
         run.ends_when_idle = True
         name = None if is_plumbing(start.name) else start.name
-        resuming = isinstance(start.input, Command) or start.input is None
-        thread = digest(str(start.metadata.get("thread_id"))) if resuming else ""
+        thread = digest(str(start.metadata.get("thread_id"))) if is_resume(start.input) else ""
         run.open(lambda draft: run.begin(draft, name, resumes=draft.state.pauses.get(thread)))
         watch_for_shutdown(worker)
         return run.tree
@@ -77,6 +77,13 @@ class Run:
         """The handler, and the channel's `thread_id`."""
         thread_id = self._live.channel.key
         return {"callbacks": [self.handler], "configurable": {"thread_id": thread_id}}
+
+    def prepare(self, agent: object, input: Any) -> Any:
+        """The input for a turn, led by a result for each call that a stop left without one."""
+        return mend(agent, self.config, input)
+
+    async def aprepare(self, agent: object, input: Any) -> Any:
+        return await mend_async(agent, self.config, input)
 
     async def wait(self) -> ev.RunEnd:
         """The run's last event, once it is stored. Cancelling the wait leaves the run alone."""

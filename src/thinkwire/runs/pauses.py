@@ -1,6 +1,6 @@
 """LangGraph's interrupts as questions, and their answers as the command that resumes the graph."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from langgraph.types import Command, Interrupt
@@ -62,7 +62,8 @@ def _questions_in(run_id: str, interrupt: Interrupt, calls: Calls) -> Iterator[Q
             question.batched = True
             yield question
     elif fields.get("type") == "tool_approval":
-        yield _approval(run_id, fields, _decisions_in(schema), schema)
+        written = calls.written_keys(fields["tool_call_id"])
+        yield _approval(run_id, fields, _decisions_in(schema), schema, written)
     elif fields.get("type") == DURABLE:
         question = new_question(run_id, fields["question"], fields["choices"], None)
         question.text_only = True
@@ -91,10 +92,14 @@ def _decisions_in(schema: Mapping[str, Any] | None) -> list[str]:
 
 
 def _approval(
-    run_id: str, action: Mapping[str, Any], allowed: list[str], schema: dict[str, Any] | None
+    run_id: str,
+    action: Mapping[str, Any],
+    allowed: list[str],
+    schema: dict[str, Any] | None,
+    written: Collection[str] | None = None,
 ) -> Question:
     name, args = action["name"], action["args"]
-    shown = display_whole(args)
+    shown = display_whole({k: v for k, v in args.items() if written is None or k in written})
     # The stock description spells out the raw arguments, and a custom one may quote them.
     text = str(action.get("description") or f"Allow {name}?")
     text = text.removesuffix(f"\n\nTool: {name}\nArgs: {args}")
@@ -123,6 +128,13 @@ def _masked_values(value: Any, shown: Any) -> Iterator[str]:
         yield str(value)
 
 
+def _with_hidden_args(edit: dict[str, Any], question: Question) -> dict[str, Any]:
+    """What middleware added to a call was never shown, so the edit can't have kept it."""
+    action, shown = edit["edited_action"], question.request.data["args"]
+    hidden = {key: value for key, value in question.original_args.items() if key not in shown}
+    return edit | {"edited_action": action | {"args": action["args"] | hidden}}
+
+
 def resume_command(state: State, pause: Pause) -> Command[Any] | None:
     """The command that continues a pause, once none of its questions is open."""
     values: dict[str, Any] = {}
@@ -132,6 +144,8 @@ def resume_command(state: State, pause: Pause) -> Command[Any] | None:
         answer = question.answer
         if answer is None and question.request.kind == "approval":
             answer = {"type": "reject"}
+        elif question.original_args and answer["type"] == "edit":
+            answer = _with_hidden_args(answer, question)
         if question.interrupt_id and question.batched:
             values.setdefault(question.interrupt_id, {"decisions": []})["decisions"].append(answer)
         elif question.interrupt_id:

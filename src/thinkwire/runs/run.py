@@ -105,8 +105,7 @@ class LiveRun:
         until = draft.now + self.worker.pump.leases.term
         state.runs[self.id] = Lease(draft.head, until, turn=self.turn, stop=deleting)
         paused_id = resumes.run_id if resumes else None
-        if resumes and resumes.withheld:
-            self.tree.calls.latest_withheld = True
+        self.tree.calls.shown_earlier = resumes.shown_calls if resumes else []
         draft.emit(ev.RunStart(run_id=self.id, name=name, message=message, resumes=paused_id))
         self._began = True
 
@@ -118,7 +117,7 @@ class LiveRun:
     def lane(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]:
         return self._writer.lane(kind, step_id).write
 
-    def on_graph_start(self, thread: str) -> None:
+    def on_resume(self, thread: str) -> None:
         # A turn dropped every pause when it began.
         if thread and not self.turn:
             self._change(lambda draft: draft.drop_pause(digest(thread)))
@@ -227,7 +226,7 @@ class LiveRun:
             self.task = None
             self._stopwatch.stop()
             end, questions, thread = self._outcome(exception), [], ""
-            pause = Pause(self.id, self.resumes_itself, tree.calls.latest_withheld)
+            pause = Pause(self.id, self.resumes_itself, tree.calls.shown_ids())
             if end.status == "paused" and tree.interrupted:
                 thread = digest(tree.interrupted.thread)
                 try:

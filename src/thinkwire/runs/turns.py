@@ -9,15 +9,15 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 from langgraph.pregel import Pregel
-from langgraph.types import Command
 
 from thinkwire import events as ev
 from thinkwire.capture.attempts import digest
+from thinkwire.capture.calls import is_resume
 from thinkwire.capture.chains import is_plumbing
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import active_handler
 from thinkwire.log.state import Draft
-from thinkwire.runs.checkpoints import checkpointer_of, graph_of, with_missing_results
+from thinkwire.runs.checkpoints import entry_of, mend_async
 from thinkwire.runs.feeding import Run, confirm, new_turn
 from thinkwire.runs.run import LiveRun
 from thinkwire.runs.shutdown import watch_for_shutdown
@@ -46,8 +46,7 @@ async def start_turn(
     live = new_turn(worker, key, job.guardrails)
 
     def begin(draft: Draft) -> None:
-        resuming = isinstance(value, Command) or value is None
-        pause = next(reversed(draft.state.pauses.values()), None) if resuming else None
+        pause = next(reversed(draft.state.pauses.values()), None) if is_resume(value) else None
         live.begin(draft, job.name, message, pause)
 
     async def given() -> Any:
@@ -105,13 +104,11 @@ async def _invoke(
     live: LiveRun, run: Run, job: Job, make_input: Callable[[], Awaitable[Any]]
 ) -> None:
     config = merge_configs(run.config, job.config)
-    value = await make_input()
-    if checkpointer_of(job.runnable):
-        value = await with_missing_results(job.runnable, config, value)
+    value = await mend_async(job.runnable, config, await make_input())
     live.tree.raise_if_halted()
     options = {} if job.context is None else {"context": job.context}
     await job.runnable.ainvoke(value, config, **options)
-    graph = graph_of(job.runnable)
+    graph = entry_of(job.runnable)
     if live.tree.interrupted and isinstance(graph, Pregel) and not graph.checkpointer:
         live.tree.interrupted.thread = ""
 

@@ -11,7 +11,7 @@ from langgraph.pregel import Pregel
 from starlette.requests import Request
 
 from thinkwire.hub import Hub
-from thinkwire.runs.checkpoints import checkpointer_of, graph_of
+from thinkwire.runs.checkpoints import checkpointer_of, entry_of
 from thinkwire.runs.turns import Job, send_message
 from thinkwire.web.access import Grant, call_hook
 from thinkwire.web.refusals import BODY_BYTES, Refusal
@@ -47,7 +47,7 @@ class Agent:
 
     @cached_property
     def _remembers(self) -> bool:
-        memory = getattr(graph_of(self.runnable), "memory", None)
+        memory = getattr(entry_of(self.runnable), "memory", None)
         return bool(checkpointer_of(self.runnable) or memory)
 
     async def _job_without_request(self) -> Job:
@@ -89,7 +89,7 @@ class Agent:
 
 
 def _default_shape(runnable: Runnable[Any, Any]) -> Shape:
-    inner = graph_of(runnable)
+    inner = entry_of(runnable)
     if any(base.__name__ == "AgentExecutor" for base in type(inner).__mro__):
         return _as_classic_input
     if isinstance(inner, BaseLanguageModel):
@@ -99,7 +99,7 @@ def _default_shape(runnable: Runnable[Any, Any]) -> Shape:
         if keys is None or "messages" in keys:
             return _as_state
     else:
-        schema = runnable.get_input_jsonschema()
+        schema = inner.get_input_jsonschema()
         keys = list(schema.get("properties", ()))
         if not keys:
             return _as_list if schema.get("type") != "string" else lambda _, text: text
