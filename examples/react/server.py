@@ -1,5 +1,7 @@
 """Two React front ends on one conversation: the AI SDK's `useChat`, and thinkwire's own client.
 
+From the repository's root, with Node 22:
+
 npm install --prefix frontend-snippet
 npm install --prefix examples/react && npm run build --prefix examples/react
 uvicorn examples.react.server:app

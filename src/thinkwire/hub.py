@@ -120,7 +120,9 @@ class Hub:
     ) -> Block:
         """A `with` or `async with` block that is one run; with `message`, a turn."""
         key = self._key_to_write(channel_id, user)
-        return Block(self.worker, key, name, _message(message), guardrails)
+        return Block(
+            self.worker, key, None if name is None else str(name), _message(message), guardrails
+        )
 
     async def start(
         self,

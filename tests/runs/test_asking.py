@@ -214,3 +214,8 @@ async def test_a_schema_never_makes_the_server_fetch_a_url(hub):
         with pytest.raises(InvalidAnswer, match="can't be applied"):
             await hub.answer("c", question.question_id, "x")
     assert not fetched
+
+
+async def test_a_question_under_an_invoke_that_blocks_the_loop_says_to_use_ainvoke(hub):
+    with pytest.raises(RuntimeError, match="ainvoke"), hub.run("c"):
+        asker("A?", "B?").invoke(HI)

@@ -149,6 +149,21 @@ def test_a_hub_works_after_a_fork(hub):
     assert turn() == "a b ca b c"
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_turn_whose_loop_has_closed_frees_its_channel(make_hub):
+    hub, loop = make_hub(lease=0.5), asyncio.new_event_loop()
+    loop.run_until_complete(hub.start("c", ScriptedChatModel([[60]]), "hi"))
+    loop.close()
+    assert asyncio.run(arrival(hub, "run_end")).status == "cancelled"
+    gc.collect()  # Python complains of the abandoned task here, and not in a later test.
+
+
+async def test_a_name_may_be_a_jobs_id(hub):
+    with hub.run("c", name=123):
+        pass
+    assert (await logged(hub))[0].name == "123"
+
+
 async def test_a_consumer_that_stops_early_cancels_the_run(hub):
     stream = ScriptedChatModel(["a b c"]).stream("hi", {"callbacks": [hub.handler("c")]})
     next(stream)

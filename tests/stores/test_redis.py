@@ -145,3 +145,18 @@ async def test_a_three_node_cluster(make_hub, tmp_path):
         owner.close()
         other.close()
         await asyncio.sleep(0.4)
+
+
+async def test_a_new_stream_is_watched_without_waiting_for_a_sweep(make_hub, redis_server):
+    hub = make_hub(redis_server.url)
+    hub.worker.pump._sweeping = True  # So none is scheduled.
+    async with serving(create_app(hub, authorize=allow_all)) as client, listening(client) as stream:
+        await asyncio.sleep(0.3)
+        async with make_hub(redis_server.url).run("c"):
+            await stream.until("run_start")
+
+
+async def test_a_full_server_can_still_be_read(make_hub, redis_server):
+    await (await make_hub(redis_server.url).start("c", agent(["ok"]), HI)).wait()
+    redis_server.command("CONFIG", "SET", "maxmemory", 1)
+    assert (await make_hub(redis_server.url).transcript("c")).runs[0].answer == "ok"

@@ -125,14 +125,19 @@ async def test_a_paused_question_is_answered_after_every_process_has_restarted(s
     check_rules(stream.events + rest.events)
 
 
-async def test_a_script_that_just_exits_is_flushed(make_hub, store_url):
+@pytest.mark.parametrize(
+    "call", ["job()", "multiprocessing.get_context('fork').Process(target=job).start()"]
+)
+async def test_a_process_that_just_exits_is_flushed(make_hub, store_url, call):
     code = f"""if True:
+        import multiprocessing
         from thinkwire import Hub
         from thinkwire.testing import ScriptedChatModel
         handler = Hub({store_url!r}).handler("c")
-        ScriptedChatModel(["a b c"]).invoke("hi", {{"callbacks": [handler]}})
+        job = lambda: ScriptedChatModel(["a b c"]).invoke("hi", {{"callbacks": [handler]}})
+        {call}
     """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
     assert (await logged(make_hub(store_url)))[-1].answer == "a b c"
 
 

@@ -6,6 +6,7 @@ from typing import TypedDict
 import pytest
 from langchain_core.prompts import ChatPromptTemplate
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
 
@@ -159,3 +160,15 @@ async def test_a_process_caps_its_live_turns(make_hub):
         await hub.cancel("a")
         await arrival(hub, "run_end", "a")
         await send(client)
+
+
+def test_mistakes_in_setting_up_are_named_at_once(hub):
+    with pytest.raises(TypeError, match="hub comes first"):
+        create_app(agent([]), hub, authorize=allow_all)
+    with pytest.raises(
+        TypeError, match=r"input= must be a function of \(request, channel_id, text"
+    ):
+        create_app(hub, agent([]), authorize=allow_all, input=lambda text: text)
+    with SqliteSaver.from_conn_string(":memory:") as saver:
+        with pytest.raises(TypeError, match="AsyncSqliteSaver"):
+            create_app(hub, agent([], checkpointer=saver), authorize=allow_all)

@@ -18,10 +18,9 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 
-from thinkwire import events as ev
 from thinkwire.capture.chains import ChainSpan
-from thinkwire.capture.display import display, display_text
 from thinkwire.capture.models import ModelSpan
+from thinkwire.capture.notes import send_custom
 from thinkwire.capture.tools import RetrieverSpan, ToolSpan
 from thinkwire.capture.tree import Board, Span, Start, Tree
 from thinkwire.errors import GuardrailExceeded, RunHalted
@@ -308,20 +307,3 @@ def whereabouts() -> dict[Tree, Span | None]:
                 elif isinstance(handler._source, Tree):
                     found.setdefault(handler._source, None)
     return found
-
-
-def send_progress(tree: Tree, span: Span | None, text: str) -> None:
-    _send_note(tree, span, ev.Progress(run_id=tree.host.id, text=display_text(str(text))))
-
-
-def send_custom(tree: Tree, span: Span | None, name: str, data: Any) -> None:
-    event = ev.Custom(run_id=tree.host.id, name=display_text(str(name)), data=display(data))
-    _send_note(tree, span, event)
-
-
-def _send_note(tree: Tree, span: Span | None, event: ev.Progress | ev.Custom) -> None:
-    with tree.board.lock:
-        tree.check("max_events")
-        tree.raise_if_halted()
-        event.step_id = span.nearest_step() if span else None
-        tree.send(event)

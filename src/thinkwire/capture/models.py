@@ -157,8 +157,8 @@ class ModelSpan(Span):
             self._wrote_text = True
             self._write_text(text)
 
-    def _reasoning(self, text: str | None) -> None:
-        if text:
+    def _reasoning(self, text: object) -> None:
+        if text and isinstance(text, str):
             self._wrote_reasoning = True
             self._write_reasoning(text)
 

@@ -83,6 +83,8 @@ class Tree:
         self.failures = Failures(debug=visibility.debug)
         self.calls = Calls()
         self.roots = 0
+        self.caller: asyncio.Task[Any] | None = None
+        """The task that made the latest top-level call."""
         self.running: dict[Span, None] = {}
         self.closed: OrderedDict[int, Span] = OrderedDict()
         self.attempts = Attempts(host.id)
@@ -146,7 +148,7 @@ class Tree:
             self.closed.clear()
         self.failures.clear()
         self.calls = Calls()
-        self.failure = self.interrupted = self.last_chunk = self.last_speaker = None
+        self.caller = self.failure = self.interrupted = self.last_chunk = self.last_speaker = None
 
 
 class Span:
@@ -214,6 +216,7 @@ class Span:
             self.parent.children += 1
         else:
             self.tree.roots += 1
+            self.tree.caller = asyncio.current_task() if asyncio._get_running_loop() else None
 
     def leave(self) -> None:
         tree = self.tree

@@ -23,6 +23,7 @@ from thinkwire.stores.contract import WATCH_SECONDS, Connection, Page, Read, Rec
 PAGE_BYTES = 256 * 1024
 """The most that one reader holds at a time, give or take an entry."""
 
+_DOUBT_SECONDS = 5
 _EMPTY = ev.encode(State())
 _TAIL_BATCHES = 16
 """How far a reader may lag before it has to go to the store by itself."""
@@ -79,6 +80,8 @@ class Channel:
         self._refresh_at = 0.0
         self.in_doubt: Attempt | None = None
         """A write that was sent, and whose reply has not come."""
+        self.sent_at = 0.0
+        """When the oldest write that is still unconfirmed was first sent."""
         self._leases = leases
         self._ttl = ttl
         self._pending: list[Append | Change] = []
@@ -166,6 +169,7 @@ class Channel:
     def commit(self, attempt: Attempt, head: int | None) -> None:
         """Finish an attempt that landed. With no `head`, leave it to a read to catch up."""
         del self._pending[: attempt.ops]
+        self.sent_at = 0.0
         write, record = attempt.write, attempt.write and attempt.write.record
         if write and head and head == self.position.offset + len(write.entries):
             self._advance(Position((record or self.position).epoch, head), write.entries)
@@ -195,8 +199,12 @@ class Channel:
             self.commit(attempt, None)
 
     def fail_requests(self, error: Exception) -> None:
-        for index, op in enumerate(self._pending):
-            if isinstance(op, Change) and op.request:
+        # A request that may have landed waits a while: refused, its turn would be left unrun.
+        patient = self.in_doubt and time.monotonic() < self.sent_at + _DOUBT_SECONDS
+        for index in range(
+            self.in_doubt.ops if self.in_doubt and patient else 0, len(self._pending)
+        ):
+            if isinstance(op := self._pending[index], Change) and op.request:
                 op.future.set_exception(error)
                 # Attempts count operations, so its place has to stay.
                 self._pending[index] = _NOTHING

@@ -2,18 +2,16 @@
 
 import asyncio
 import logging
-import os
 import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
 from typing import Any, TypeVar
 
 from thinkwire.errors import StoreUnavailable
-from thinkwire.log import timers
+from thinkwire.log import forks, timers
 from thinkwire.log.channel import Change, Channel
 from thinkwire.log.leases import Leases
 from thinkwire.log.state import Draft, State
@@ -23,6 +21,7 @@ from thinkwire.stores.contract import Connection, Store
 T = TypeVar("T")
 logger = logging.getLogger("thinkwire")
 
+IDLE_SECONDS = 20
 _RETRY_SECONDS = 0.25
 _RECOVERY_GRACE = 3.0
 """After an outage every lease looks lapsed. Their owners get this long to renew them."""
@@ -51,7 +50,7 @@ class Pump:
         self._store = store
         self._ttl = ttl
         self._reset()
-        _pumps.add(self)
+        forks.guard(self)
 
     def _reset(self) -> None:
         self.down = False
@@ -151,7 +150,11 @@ class Pump:
 
     def _serve(self, work: threading.Event) -> None:
         while self._work is work:
-            work.wait()
+            if not work.wait(IDLE_SECONDS) and self._is_idle():
+                self.close()  # Or a hub that was simply dropped would keep its threads for good.
+                if self._dirty or self._calls:
+                    self.flush()
+                return
             work.clear()
             while self._dirty or self._calls:
                 with self._flushing:
@@ -160,6 +163,10 @@ class Pump:
                     if self._work is not work:
                         return
                     time.sleep(_RETRY_SECONDS)
+
+    def _is_idle(self) -> bool:
+        # With a ttl, the connection is also what expires channels.
+        return self._ttl is None and not any(c.has_work for c in self._all_channels())
 
     def _attempt_round(self) -> bool:
         channels = [self._dirty.pop() for _ in range(len(self._dirty))]
@@ -209,11 +216,12 @@ class Pump:
                 channel.absorb(page)
 
     def _write(self, connection: Connection, channels: list[Channel]) -> None:
-        reap = time.monotonic() >= self._reap_from
+        now = time.monotonic()
+        reap = now >= self._reap_from
         sent, writes = [], []
         for channel, attempt in [(c, c.plan(connection, reap=reap)) for c in channels]:
             if attempt.write:
-                channel.in_doubt = attempt
+                channel.in_doubt, channel.sent_at = attempt, channel.sent_at or now
                 sent.append((channel, attempt))
                 writes.append(attempt.write)
             else:
@@ -292,12 +300,12 @@ class Pump:
         if self._dirty:
             self.flush()
 
-    def _before_fork(self) -> None:
+    def before_fork(self) -> None:
         # SQLite's locks and any socket are unsafe to carry into a child.
         self._flushing.acquire()
         self._disconnect()
 
-    def _after_fork(self, *, in_child: bool) -> None:
+    def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             for channel in self._channels.values():
                 channel.queue.clear()
@@ -308,29 +316,3 @@ class Pump:
             self.refresh(channel)
         if self._dirty or self._calls:
             timers.call_later(0, self.flush)
-
-
-_pumps: weakref.WeakSet[Pump] = weakref.WeakSet()
-_forking: list[Pump] = []
-_fork_lock = threading.Lock()
-
-
-def _before_fork() -> None:
-    _fork_lock.acquire()
-    _forking.extend(_pumps)
-    for pump in _forking:
-        pump._before_fork()
-
-
-def _after_fork(*, in_child: bool) -> None:
-    while _forking:
-        _forking.pop()._after_fork(in_child=in_child)
-    _fork_lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=partial(_after_fork, in_child=False),
-        after_in_child=partial(_after_fork, in_child=True),
-    )

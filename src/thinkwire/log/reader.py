@@ -34,7 +34,8 @@ class Reader:
     def __enter__(self) -> "Reader":
         self._channel.listeners.add(self._wakeup)
         if len(self._channel.listeners) == 1:
-            self._pump.refresh(self._channel)
+            self._pump.refresh(self._channel)  # That read is what starts the store's watch.
+            self._pump.flush()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -67,6 +68,7 @@ class Reader:
 
     async def backlog(self) -> AsyncIterator[ev.Event]:
         """Every event up to the present."""
+        self.at_head = False
         while not self.at_head:
             for batch in await self.read_page():
                 for event in batch.events():

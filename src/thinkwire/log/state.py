@@ -34,10 +34,7 @@ class Question(ev.Record):
     dismissal_resumes: bool = True
     original_args: Any = None
     """An approval's arguments, if masking changed them."""
-
-    @property
-    def is_breakpoint(self) -> bool:
-        return self.interrupt_id is None and not self.dismissal_resumes
+    is_breakpoint: bool = False
 
 
 class Pause(ev.Record):

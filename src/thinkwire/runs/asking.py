@@ -1,6 +1,7 @@
 """What a tool or node calls: `ask`, `ask_user`, `progress` and `emit`."""
 
 import asyncio
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -13,8 +14,9 @@ from pydantic import BaseModel, Field
 
 from thinkwire import events as ev
 from thinkwire.capture.display import display_text
-from thinkwire.capture.handler import send_custom, send_progress, whereabouts
+from thinkwire.capture.handler import whereabouts
 from thinkwire.capture.messages import parsed
+from thinkwire.capture.notes import send_custom, send_progress
 from thinkwire.errors import NoAnswer
 from thinkwire.log import timers
 from thinkwire.log.pump import result_of
@@ -25,6 +27,8 @@ from thinkwire.runs.schemas import check_schema
 
 DEFAULT_TIMEOUT = 600.0
 """Long enough to look something up, and short enough that an abandoned chat lets go."""
+
+_BLOCKED_SECONDS = 2
 
 _DESCRIPTION = (
     "Ask the user one question and wait for the answer. "
@@ -57,13 +61,22 @@ def ask(
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Any:
     """Ask the user, and block until they answer. Raises `NoAnswer` if they don't."""
-    if asyncio._get_running_loop():
+    if asyncio._get_running_loop() or any(_holds_its_loop(tree.caller) for tree in whereabouts()):
         raise RuntimeError(
             "ask() would block the event loop that has to take the answer. Use `await aask(...)`, "
             "or call the agent with `await agent.ainvoke(...)`."
         )
     with _asking(question, choices, schema, timeout) as closed:
         return _answer_to(closed.result())
+
+
+def _holds_its_loop(caller: asyncio.Task[Any] | None) -> bool:
+    """Whether a task called `invoke`, and now blocks its loop while a tool runs on this thread."""
+    if caller is None or asyncio.current_task(loop := caller.get_loop()) is not caller:
+        return False
+    responsive = threading.Event()
+    loop.call_soon_threadsafe(responsive.set)
+    return not responsive.wait(_BLOCKED_SECONDS) and asyncio.current_task(loop) is caller
 
 
 async def aask(

@@ -42,7 +42,7 @@ def questions_for(run_id: str, interrupts: Iterable[Interrupt], calls: Calls) ->
             questions.append(question)
     if not questions:  # A static breakpoint.
         questions.append(new_question(run_id, "Continue?", ["Continue"], None))
-        questions[0].dismissal_resumes = False
+        questions[0].is_breakpoint, questions[0].dismissal_resumes = True, False
     for question in questions:
         question.request.durable = True
     return questions

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -130,7 +129,8 @@ class LiveRun:
         lease = state.runs.get(self.id)
         lost = lease is None and self._seen
         self._seen = self._seen or lease is not None
-        if (lease and lease.stop) or (lost and self.turn):
+        abandoned = (task := self.task) is not None and task.get_loop().is_closed()
+        if (lease and lease.stop) or (lost and self.turn) or abandoned:
             if not self.tree.halted and not self.tree.released:
                 self.tree.halted = reason = RunCancelled()
                 timers.call_later(0, partial(self.halt, reason))
@@ -204,9 +204,12 @@ class LiveRun:
             for question_id in list(self.waiting):
                 tree.unwinding = True
                 self._wake(question_id, tree.halted)
-            if self.task:
-                with suppress(RuntimeError):  # Its loop has closed.
+            try:
+                if self.task:
                     self.task.get_loop().call_soon_threadsafe(self._cancel_task, True)
+            except RuntimeError:  # Its loop has closed, so its code will never return.
+                self.finish(None)
+                return
             # A turn's end says that its graph can write no more, so it has to wait for that.
             if not self.turn:
                 self._change(partial(self._write_end, self._outcome(None), []))

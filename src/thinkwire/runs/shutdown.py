@@ -5,7 +5,7 @@ It does wait for the tasks in its own set, though, so one of ours goes there.
 """
 
 import asyncio
-import atexit
+import os
 import signal
 import threading
 import time
@@ -13,13 +13,15 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
+from functools import cache
+from multiprocessing.util import Finalize
 from typing import Any
 
 from thinkwire.errors import RunCancelled
 from thinkwire.runs.worker import Worker, workers
 
 _POLL_SECONDS = 0.1
-_UNWIND_SECONDS = 1.0
+_LAST_WORDS_SECONDS = 1.0
 
 streams: set[Callable[[], None]] = set()
 """What ends each open stream. They stay open while runs drain, to carry those runs' ends."""
@@ -51,7 +53,7 @@ async def drain(worker: Worker) -> None:
             _halt(worker, only_waiting=True)
             await asyncio.sleep(0.02)
         _halt(worker)
-        while worker.runs and time.monotonic() < deadline + _UNWIND_SECONDS:
+        while worker.runs and time.monotonic() < deadline + _LAST_WORDS_SECONDS:
             await asyncio.sleep(0.02)
         # Not the default pool, which sync tools may have filled.
         with ThreadPoolExecutor(1) as pool:
@@ -61,7 +63,8 @@ async def drain(worker: Worker) -> None:
 
 
 def watch_for_shutdown(worker: Worker | None = None) -> None:
-    """Drain when uvicorn exits, if it is uvicorn's loop that we are on."""
+    """Flush at exit; and drain before that, if it is uvicorn's loop that we are on."""
+    _close_when_process_ends(os.getpid())
     server: Any = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
     loop = asyncio._get_running_loop()
     # Signal handlers belong to the main thread, so a loop there is the server's.
@@ -87,7 +90,12 @@ async def _drain_on_exit(server: Any) -> None:
         end_stream()
 
 
-@atexit.register
+@cache
+def _close_when_process_ends(pid: int) -> None:
+    # Not `atexit`, which a child of `multiprocessing` skips. This runs in either.
+    Finalize(None, _close_all, exitpriority=0)
+
+
 def _close_all() -> None:
     for worker in list(workers):
         close(worker)

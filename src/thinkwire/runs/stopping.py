@@ -1,6 +1,9 @@
 """Stopping a channel's runs, and erasing the channel, from any worker."""
 
 import asyncio
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from thinkwire.errors import ChannelBusy
 from thinkwire.log.pump import Pump
@@ -38,10 +41,17 @@ async def delete_channel(pump: Pump, key: str, agent: object) -> None:
     except TimeoutError:
         raise ChannelBusy("A run on this channel is still stopping. Try again later.") from None
     if saver := checkpointer_of(agent):
-        try:
-            await saver.adelete_thread(key)
-        except NotImplementedError:  # A sync saver, which job workers use.
-            await asyncio.to_thread(saver.delete_thread, key)
+        erasing = asyncio.create_task(_erase_thread(saver, key))
+        while not (await asyncio.wait([erasing], timeout=_HOLD_SECONDS / 4))[0]:
+            await pump.request(channel, stop)
+        erasing.result()
     await pump.call(lambda connection: connection.delete(key))
     # A store does not report a connection's own changes to it.
     await pump.state(key)
+
+
+async def _erase_thread(saver: BaseCheckpointSaver[Any], key: str) -> None:
+    try:
+        await saver.adelete_thread(key)
+    except NotImplementedError:  # A sync saver, which job workers use.
+        await asyncio.to_thread(saver.delete_thread, key)

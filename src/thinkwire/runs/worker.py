@@ -29,6 +29,8 @@ class Worker:
     draining: bool = False
 
     def __post_init__(self) -> None:
+        # These outlast a fork, since a handler that was made before it holds its board.
+        self._boards: weakref.WeakValueDictionary[str, Board] = weakref.WeakValueDictionary()
         self._start_afresh()
         workers.add(self)
 
@@ -36,7 +38,6 @@ class Worker:
         self.pacer = Pacer(self.pump)
         self.runs.clear()
         self.turns.clear()
-        self._boards: weakref.WeakValueDictionary[str, Board] = weakref.WeakValueDictionary()
         self._boards_lock = threading.RLock()
 
     def board(self, key: str) -> Board:

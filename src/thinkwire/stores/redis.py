@@ -76,7 +76,8 @@ class _Connection:
         self._bytes = client.get_encoder().encode
         self._inbox = f"{prefix}inbox:{secrets.token_hex(8)}"
         self._serial = 0
-        client.set(f"{prefix}format", FORMAT, nx=True)
+        if not client.exists(f"{prefix}format"):  # A full server refuses even a SET that is moot.
+            client.set(f"{prefix}format", FORMAT, nx=True)
         check_format(int(client.get(f"{prefix}format")))
         # A restarted server has forgotten it. The failure that follows makes the hub reconnect.
         self._script = client.script_load((files(__package__) / "redis_scripts.lua").read_bytes())

@@ -24,8 +24,8 @@ local function notify(known)
 end
 
 local function remember(field, value)
-    redis.call('HSET', peers, field, value)
-    redis.call('EXPIRE', peers, WATCH_SECONDS)
+    redis.pcall('HSET', peers, field, value) -- A server that is full can still be read.
+    redis.pcall('EXPIRE', peers, WATCH_SECONDS)
 end
 
 if operation == 'write' then

@@ -31,6 +31,14 @@ _NEW_COOKIE = "thinkwire.new_session"
 _hook_threads = ThreadPoolExecutor(40, thread_name_prefix="thinkwire-hook")
 
 
+def check_hook(name: str, hook: Any, *parameters: str) -> None:
+    try:
+        if hook is not None:
+            inspect.signature(hook).bind(*parameters)
+    except TypeError:
+        raise TypeError(f"{name}= must be a function of ({', '.join(parameters)}).") from None
+
+
 async def call_hook(hook: Callable[..., Any], *arguments: Any) -> Any:
     if hook is browser_session or inspect.iscoroutinefunction(hook):
         result = hook(*arguments)
@@ -78,9 +86,8 @@ class Access:
                 "create_app needs user=, authorize= or both, since the host app's dependencies "
                 "don't run under a mount. With no logins, pass user=browser_session."
             )
-        for name, hook in {"user": user, "authorize": authorize}.items():
-            if hook is not None and not callable(hook):
-                raise TypeError(f"{name}= must be a function of the request, not {hook!r}.")
+        check_hook("user", user, "request")
+        check_hook("authorize", authorize, "request", "channel_id", "action")
         self._hub = hub
         self._user = user
         self._authorize = authorize

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from thinkwire.hub import Hub
 from thinkwire.runs.checkpoints import checkpointer_of, entry_of
 from thinkwire.runs.turns import Job, send_message
-from thinkwire.web.access import Grant, call_hook
+from thinkwire.web.access import Grant, call_hook, check_hook
 from thinkwire.web.refusals import BODY_BYTES, Refusal
 
 TurnHook = Callable[[Request, str, str], Any]
@@ -35,8 +35,12 @@ class Agent:
             hint = " Call .compile() on it." if hasattr(runnable, "compile") else ""
             raise TypeError(f"The agent must be a Runnable, not {type(runnable).__name__}.{hint}")
         for name, hook in {"input": input, "config": config, "context": context}.items():
-            if hook is not None and not callable(hook):
-                raise TypeError(f"{name}= must be a function of (request, channel_id, text).")
+            check_hook(name, hook, "request", "channel_id", "text")
+        if (saver := type(checkpointer_of(runnable)).__name__) in ("SqliteSaver", "PostgresSaver"):
+            raise TypeError(
+                f"The routes call the agent with ainvoke, so it needs Async{saver}. Open that in "
+                "your app's lifespan, and compile and mount the agent there."
+            )
         self.runnable = runnable
         self._hub = hub
         self._input = input

@@ -49,6 +49,8 @@ def create_app(
     It needs `user`, `authorize` or both. `input`, `config` and `context` are functions of
     `(request, channel_id, text)`. Every hook may be sync or async.
     """
+    if not isinstance(hub, Hub):
+        raise TypeError("The hub comes first: create_app(Hub(...), agent, user=...).")
     if not heartbeat > 0:
         raise ValueError(f"heartbeat must be a positive number of seconds, not {heartbeat!r}.")
     access = Access(hub, user, authorize)

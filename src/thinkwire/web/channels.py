@@ -66,7 +66,10 @@ class ChannelRoutes:
             logger.warning(MISSING_USER, grant.channel_id)
 
     async def transcript(self, grant: Grant) -> Response:
-        return json_response(await self.hub.transcript(grant.channel_id, user=grant.user))
+        transcript = await self.hub.transcript(grant.channel_id, user=grant.user)
+        if not transcript.runs:
+            await self._look_for_a_missing_user(grant)
+        return json_response(transcript)
 
     async def send(self, grant: Grant) -> Response:
         message = await read_json(grant.request, _NewMessage)

@@ -13,7 +13,7 @@ from thinkwire.web.protocols.translator import (
     call_of,
     decision,
     failure_of,
-    result_of,
+    output_of,
     text_in,
 )
 
@@ -197,7 +197,7 @@ class AgUi(Translator):
             outcome = "suspended" if end.status == "paused" else "success"
             self._close_chain(*self._chains.pop(step.call_id), failure_of(end), outcome)
         elif end.status != "paused":
-            self._send_result(step.call_id, failure_of(end) or result_of(end))
+            self._send_result(step.call_id, failure_of(end) or output_of(end))
 
     def on_note(self, step: Step | None, note: ev.Progress | ev.Custom | ev.RunWarning) -> None:
         if isinstance(note, ev.Progress):

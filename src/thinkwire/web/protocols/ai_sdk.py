@@ -13,7 +13,7 @@ from thinkwire.web.protocols.translator import (
     call_of,
     decision,
     failure_of,
-    result_of,
+    output_of,
     text_in,
 )
 from thinkwire.web.refusals import NO_REWRITING, Refusal
@@ -147,7 +147,7 @@ class AiSdk(Translator):
             self._add_chain(step, end.status)
         elif end.status != "paused" and call[0] != _ASK and step.call_id not in self._denied:
             self._undecided.discard(step.call_id)
-            self._add_output(step.call_id, result_of(end), failure_of(end))
+            self._add_output(step.call_id, output_of(end), failure_of(end))
 
     def _add_output(self, call_id: str, output: Any, failure: str | None = None) -> None:
         if failure:

@@ -108,6 +108,12 @@ class ProtocolRoutes:
         after = Position(channel.position.epoch, turn.after).cursor if is_latest else None
         reader = Reader(pump, grant.key, after)
         backlog = [event async for event in reader.backlog()]
+        # The state is read between two reads of the log, so that a turn which it calls finished
+        # is here whole, and one which it doesn't will write more.
+        state = await self._state(grant)
+        finished = not (is_latest and state.turn == turn and _is_unfinished(state))
+        if finished:
+            backlog += [event async for event in reader.backlog()]
         asked = [e.question_id for e in backlog if isinstance(e, ev.ClarificationRequest)]
         closed = {e.question_id: e for e in backlog if isinstance(e, ev.ClarificationResolved)}
         last_answered = next((q for q in reversed(asked) if q in (answered or ())), None)
@@ -116,7 +122,7 @@ class ProtocolRoutes:
         translator.open(run_id or turn.run_id, last_answered, closed)
         for event in backlog:
             translator.feed(event)
-        if not _is_unfinished(state):
+        if finished:
             # It paused, and nothing is going to resume it.
             status: ev.RunStatus = "completed" if state.pauses else "cancelled"
             translator.end(ev.RunEnd(run_id=turn.run_id, status=status))

@@ -199,7 +199,7 @@ def call_of(start: ev.StepStart) -> tuple[str, Any] | None:
     return None
 
 
-def result_of(end: ev.StepEnd) -> Any:
+def output_of(end: ev.StepEnd) -> Any:
     if isinstance(end, ev.RetrieverEnd):
         return {"count": end.count} | ({"documents": end.documents} if end.documents else {})
     result = getattr(end, "result", None)
