@@ -1,6 +1,7 @@
 """Each way to stream the workload: python -m benchmarks.contenders NAME PORT [STORE]"""
 
 import asyncio
+import gc
 import json
 import sys
 import time
@@ -185,13 +186,29 @@ CONTENDERS: dict[str, Callable[[str], ASGIApp]] = {
 }
 
 
+class CollectorMeter:
+    """Watches the garbage collector, and changes nothing about it."""
+
+    def __init__(self) -> None:
+        self.total = self.longest = self._began = 0.0
+        gc.callbacks.append(self._note)
+
+    def _note(self, phase: str, _: object) -> None:
+        now = time.thread_time()
+        if phase == "stop":
+            self.total += now - self._began
+            self.longest = max(self.longest, now - self._began)
+        self._began = now
+
+
 def main(name: str, port: str, store: str = "memory://") -> None:
-    app = CONTENDERS[name](store)
+    app, collector = CONTENDERS[name](store), CollectorMeter()
 
     async def metered(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] != "/meter":
             return await app(scope, receive, send)
         meter = {"cpu": time.process_time(), "rss": psutil.Process().memory_info().rss}
+        meter |= {"gc": collector.total, "pause": collector.longest}
         return await JSONResponse(meter)(scope, receive, send)
 
     options: dict[str, Any] = {"loop": "uvloop", "http": "httptools", "lifespan": "off"}

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import operator
 import random
 import secrets
 import tempfile
@@ -89,9 +90,13 @@ async def burst(scale: float) -> list[Row]:
 
 
 async def paced(scale: float) -> list[Row]:
+    collecting: dict[int, list[float]] = {}
+
     async def sample(server: Server) -> float:
-        before = await server.meter()
+        before, collected = await server.meter(), await server.meter("gc")
         tokens = len(await paced_chats(server, 200))
+        collected = await server.meter("gc") - collected
+        collecting.setdefault(server.port, []).append(collected * 1e6 / tokens)
         return (await server.meter() - before) * 1e6 / tokens
 
     sqlite, redis, peer = "thinkwire on sqlite", "thinkwire on redis", "recipe-redis on redis"
@@ -99,8 +104,24 @@ async def paced(scale: float) -> list[Row]:
         s = cpu_samples["200 chats at 50 tokens/s"] = await interleave(
             servers, int(9 * scale), sample
         )
+        in_gc = {
+            label: collecting[servers[label].port] for label in ("floor", "recipe", "thinkwire")
+        }
+        pauses = [f"{await servers[label].meter('pause') * 1000:.0f}" for label in in_gc]
+    rest = {label: list(map(operator.sub, s[label], spent)) for label, spent in in_gc.items()}
+    shares = ", ".join(f"{median(spent):.0f}" for spent in in_gc.values())
     return [
         ("Overhead, 200 chats: recipe / ours", "2", overhead_ratio(s, "recipe", "thinkwire")),
+        (
+            "The same, without garbage collection's time",
+            "",
+            overhead_ratio(rest, "recipe", "thinkwire"),
+        ),
+        (
+            "Garbage collection: floor, recipe, ours",
+            "",
+            f"{shares} µs a token; longest pause {', '.join(pauses)} ms",
+        ),
         (
             "CPU, 200 chats: ours on SQLite / on memory",
             "at most 1.25",
