@@ -136,15 +136,15 @@ async def capacity(scale: float) -> list[Row]:
     """Climbs in steps of about 10%. A load is held if most of its samples keep the p99."""
     held, tries = {"recipe": 0, "thinkwire": 0}, 3 if scale >= 1 else 1
     async with field(*held) as climbing:
-        for chats in (round(120 * 1.1**step, -1) for step in range(20)):
+        for chats in (round(80 * 1.1**step) for step in range(25)):
             results: dict[str, list[bool]] = {label: [] for label in climbing}
             for label in list(climbing) * tries:
                 if max(map(results[label].count, (True, False))) <= tries // 2:
-                    delays = await paced_chats(climbing[label], int(chats))
+                    delays = await paced_chats(climbing[label], chats)
                     results[label].append(percentile(delays, 0.99) < 250)
             for label, kept in results.items():
                 if kept.count(True) > tries // 2:
-                    held[label] = int(chats)
+                    held[label] = chats
                 else:
                     del climbing[label]
             if not climbing:

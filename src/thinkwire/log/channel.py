@@ -54,13 +54,13 @@ class Change(Struct):
     """Someone waits: it sees fresh state, and fails if the store is down instead of queueing."""
 
 
-class Attempt(Struct):
+class Attempt(Struct, gc=False):
     """The first `ops` pending operations, as one write."""
 
     ops: int
     state: State
     write: Write | None
-    outcomes: list[Callable[[], None]]
+    outcomes: Sequence[Callable[[], None]] = ()
 
 
 _NOTHING = Append("", b"")
@@ -135,7 +135,8 @@ class Channel:
         state = decode_state(self._document)
         history = partial(self._history, connection)
         draft = Draft(state, now + self._clock_offset, self.position.offset, history)
-        attempt = Attempt(len(self._pending), state, None, [])
+        outcomes: list[Callable[[], None]] = []
+        attempt = Attempt(len(self._pending), state, None, outcomes)
         self._scanned = False
         if tend:
             self._leases.tend(draft, {owner.id for owner in self.owners}, reap=reap)
@@ -143,7 +144,7 @@ class Channel:
             self._announce_rewind(draft)
         for op in self._pending:
             if isinstance(op, Change):
-                attempt.outcomes.append(_apply(op, draft))
+                outcomes.append(_apply(op, draft))
             elif state.is_writing(op.run_id):
                 draft.entries.append(op.entry)
         document = ev.encode(state)
@@ -160,11 +161,15 @@ class Channel:
         return attempt
 
     def _plan_appends(self) -> Attempt:
-        """The common case leaves the version alone, so streaming never starves another's edit."""
+        """The common case leaves the version alone, so streaming never starves another's edit.
+
+        It allocates next to nothing that the garbage collector counts: a tick plans every busy
+        channel at once, and would bring on the full collections that dominate under load.
+        """
         state, appends = self.state, cast(list[Append], self._pending)
-        entries = [op.entry for op in appends if state.is_writing(op.run_id)]
+        entries = tuple([op.entry for op in appends if state.is_writing(op.run_id)])
         write = Write(channel=self.key, expect=self._version, entries=entries) if entries else None
-        return Attempt(len(appends), state, write, [])
+        return Attempt(len(appends), state, write)
 
     def commit(self, attempt: Attempt, head: int | None) -> None:
         """Finish an attempt that landed. With no `head`, leave it to a read to catch up."""

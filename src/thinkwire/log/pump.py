@@ -218,19 +218,20 @@ class Pump:
     def _write(self, connection: Connection, channels: list[Channel]) -> None:
         now = time.monotonic()
         reap = now >= self._reap_from
+        attempts = [channel.plan(connection, reap=reap) for channel in channels]
         sent, writes = [], []
-        for channel, attempt in [(c, c.plan(connection, reap=reap)) for c in channels]:
+        for channel, attempt in zip(channels, attempts, strict=True):
             if attempt.write:
                 channel.in_doubt, channel.sent_at = attempt, channel.sent_at or now
-                sent.append((channel, attempt))
+                sent.append(channel)
                 writes.append(attempt.write)
             else:
                 channel.commit(attempt, None)
         heads = connection.write(writes) if writes else ()
-        for (channel, attempt), head in zip(sent, heads, strict=True):
-            channel.in_doubt = None
-            if head is not None:
-                channel.commit(attempt, head)
+        for channel, head in zip(sent, heads, strict=True):
+            answered, channel.in_doubt = channel.in_doubt, None
+            if answered and head is not None:
+                channel.commit(answered, head)
             if head is None or channel.stale:
                 self._redo(channel)
 

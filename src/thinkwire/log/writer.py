@@ -124,12 +124,13 @@ class Writer:
         """Queue all held text. The caller flushes."""
         with self._lock:
             now = time.monotonic()
-            lanes, self._lanes, self._is_holding = self._lanes, [], False
-            for lane in lanes:
+            self._is_holding = False
+            for lane in self._lanes:
                 self._pacer.deliveries += len(lane.held) * (len(self._channel.listeners) or 1)
                 self._queue(lane.kind(step_id=lane.step_id, text="".join(lane.held)))
                 lane.held.clear()
                 lane.sent_at = now
+            self._lanes.clear()
             if self._channel.queue:
                 self._pump.touch(self._channel)
 

@@ -18,7 +18,7 @@ OnChange = Callable[[str | None], None]
 """Takes a channel's name, or `None` for "any may have changed". Must not block."""
 
 
-class Write(Struct, kw_only=True):
+class Write(Struct, kw_only=True, gc=False):
     channel: str
     expect: str
     """The version that the channel must have; `""` if it must not exist."""
