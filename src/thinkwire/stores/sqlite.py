@@ -86,7 +86,9 @@ class SQLiteStore:
 
 
 def _open(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(
+        path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
 
 
 def _script(name: str) -> str:
