@@ -31,7 +31,7 @@ class Write(Struct, kw_only=True, gc=False):
     """A name to remember for as long as the channel lives."""
 
 
-class Record(Struct, kw_only=True):
+class Record(Struct, kw_only=True, gc=False):
     """Everything about a channel but its entries."""
 
     epoch: str

@@ -3,34 +3,70 @@
 import heapq
 import threading
 import time
+from array import array
+from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from thinkwire.stores.contract import Listing, OnChange, Page, Read, Record, Write, folder_of
 
 # What CPython spends besides the payload, so that the cap means real memory.
-_ENTRY_OVERHEAD = 48
+_MARK_OVERHEAD = 96
 _CHANNEL_OVERHEAD = 1024
 _SWEEP_SECONDS = 1
 
 
-def _size(entries: Sequence[bytes]) -> int:
-    return sum(map(len, entries)) + _ENTRY_OVERHEAD * len(entries)
+class _Log(Struct, gc=False):
+    """Entries in one buffer. As objects, each would lengthen every full garbage collection."""
 
-
-@dataclass(slots=True)
-class _Channel:
-    record: Record
-    expires: float | None = None
+    lines: bytearray = field(default_factory=bytearray)
+    bounds: "array[int]" = field(default_factory=lambda: array("Q", [0]))
+    """Where each entry starts and the last one ends, counting trimmed bytes too."""
     trimmed: int = 0
-    entries: list[bytes] = field(default_factory=list)
-    marks: set[str] = field(default_factory=set)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def size(self) -> int:
+        return len(self.lines) + len(self) * self.bounds.itemsize
+
+    def extend(self, entries: Sequence[bytes]) -> int:
+        """Returns the growth in size."""
+        lines, bounds, growth = self.lines, self.bounds, 0
+        for entry in entries:
+            lines += entry
+            lines += b"\n"
+            bounds.append(bounds[-1] + len(entry) + 1)
+            growth += len(entry) + 1 + bounds.itemsize
+        return growth
+
+    def page(self, after: int, max_bytes: int) -> list[bytes]:
+        bounds, start = self.bounds, max(after - self.trimmed, 0)
+        if start >= len(self) or max_bytes <= 0:
+            return []
+        end = bisect_left(bounds, bounds[start] + max_bytes, hi=len(self))
+        text = self.lines[bounds[start] - bounds[0] : bounds[end] - bounds[0] - 1]
+        return bytes(text).split(b"\n")
+
+    def trim(self, count: int) -> None:
+        del self.lines[: self.bounds[count] - self.bounds[0]]
+        del self.bounds[:count]
+        self.trimmed += count
+
+
+class _Channel(Struct, gc=False):
+    record: Record
+    log: _Log = field(default_factory=_Log)
+    marks: dict[str, None] = field(default_factory=dict)
+    expires: float | None = None
     size: int = 0
 
     @property
     def head(self) -> int:
-        return self.trimmed + len(self.entries)
+        return self.log.trimmed + len(self.log)
 
 
 class MemoryStore:
@@ -72,7 +108,7 @@ class MemoryStore:
         version, head = (channel.record.version, channel.head) if channel else ("", 0)
         if version != write.expect or write.expect_head not in (None, head):
             return None
-        growth = _size(write.entries)
+        growth = 0
         if channel is None:
             assert record, "A write that creates a channel has a record."
             channel = self._channels[name] = _Channel(record)
@@ -82,16 +118,16 @@ class MemoryStore:
             growth += len(record.state) - len(channel.record.state)
             self._set_record(name, channel, record)
         if write.mark:
-            channel.marks.add(write.mark)
-            growth += _ENTRY_OVERHEAD + len(write.mark)
-        channel.entries += write.entries
+            channel.marks[write.mark] = None
+            growth += _MARK_OVERHEAD + len(write.mark)
+        growth += channel.log.extend(write.entries)
         channel.size += growth
         self._size += growth
         if len(self._connections) > 1:
             self._announce(name, but=writer)
         if self._size > self._max_bytes:
             self._make_room(sparing=name)
-        return channel.head
+        return head + len(write.entries)
 
     def _set_record(self, name: str, channel: _Channel, record: Record) -> None:
         channel.record = record
@@ -106,19 +142,14 @@ class MemoryStore:
         channel = self._find(read.channel)
         if channel is None:
             return Page(now=time.time())
-        start = end = max(read.after - channel.trimmed, 0)
-        room = read.max_bytes
-        while room > 0 and end < len(channel.entries):
-            room -= len(channel.entries[end])
-            end += 1
         return Page(
             now=time.time(),
             epoch=channel.record.epoch,
             version=channel.record.version,
             state=channel.record.state,
-            first=channel.trimmed + 1,
+            first=channel.log.trimmed + 1,
             head=channel.head,
-            entries=channel.entries[start:end],
+            entries=channel.log.page(read.after, read.max_bytes),
         )
 
     def _make_room(self, sparing: str) -> None:
@@ -126,15 +157,13 @@ class MemoryStore:
             if idle := next((name for name in self._evictable if name != sparing), None):
                 self._drop(idle)
                 continue
-            largest = max(self._channels.values(), key=lambda c: c.size if c.entries else 0)
-            if not largest.entries:
+            largest = max(self._channels.values(), key=lambda channel: channel.log.size)
+            if not (before := largest.log.size):
                 return
             # A quarter at a time, so that the search above is rare.
-            oldest = largest.entries[: len(largest.entries) // 4 + 1]
-            del largest.entries[: len(oldest)]
-            largest.trimmed += len(oldest)
-            largest.size -= _size(oldest)
-            self._size -= _size(oldest)
+            largest.log.trim(len(largest.log) // 4 + 1)
+            largest.size -= before - largest.log.size
+            self._size -= before - largest.log.size
 
     def _sweep(self) -> None:
         if self._expiring and time.monotonic() >= self._next_sweep:
