@@ -36,18 +36,22 @@ def checkpointer_of(runnable: object) -> BaseCheckpointSaver[Any] | None:
     return next((saver for saver in savers if isinstance(saver, BaseCheckpointSaver)), None)
 
 
+def may_need_mending(runnable: object, value: Any) -> bool:
+    return isinstance(value, dict) and checkpointer_of(entry_of(runnable)) is not None
+
+
 def mend(runnable: object, config: RunnableConfig, value: Any) -> Any:
-    graph = entry_of(runnable)
-    if not isinstance(value, dict) or not checkpointer_of(graph):
+    if not may_need_mending(runnable, value):
         return value
+    graph = entry_of(runnable)
     seen = graph.get_state({"configurable": config["configurable"]})
     return _with_missing_results(value, seen, graph.get_state(seen.config) if seen.tasks else seen)
 
 
 async def mend_async(runnable: object, config: RunnableConfig, value: Any) -> Any:
-    graph = entry_of(runnable)
-    if not isinstance(value, dict) or not checkpointer_of(graph):
+    if not may_need_mending(runnable, value):
         return value
+    graph = entry_of(runnable)
     seen = await graph.aget_state({"configurable": config["configurable"]})
     kept = await graph.aget_state(seen.config) if seen.tasks else seen
     return _with_missing_results(value, seen, kept)

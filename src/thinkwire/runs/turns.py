@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -17,9 +18,10 @@ from thinkwire.capture.chains import is_plumbing
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import active_handler
 from thinkwire.log.state import Draft
-from thinkwire.runs.checkpoints import entry_of, mend_async
+from thinkwire.runs.checkpoints import entry_of, may_need_mending, mend_async
 from thinkwire.runs.feeding import Run, confirm, new_turn
 from thinkwire.runs.run import LiveRun
+from thinkwire.runs.shared_read import sharing_first_read
 from thinkwire.runs.shutdown import watch_for_shutdown
 from thinkwire.runs.worker import Worker
 
@@ -80,7 +82,7 @@ async def send_message(
             draft.mark = run_id
 
     if await confirm(live, live.open(begin)):
-        launch(live, job, lambda: make_input(live.id))
+        launch(live, job, partial(make_input, live.id))
     return live.id
 
 
@@ -104,10 +106,13 @@ async def _invoke(
     live: LiveRun, run: Run, job: Job, make_input: Callable[[], Awaitable[Any]]
 ) -> None:
     config = merge_configs(run.config, job.config)
-    value = await mend_async(job.runnable, config, await make_input())
+    runnable, value = job.runnable, await make_input()
+    if may_need_mending(runnable, value):
+        runnable = sharing_first_read(runnable)
+        value = await mend_async(runnable, config, value)
     live.tree.raise_if_halted()
     options = {} if job.context is None else {"context": job.context}
-    await job.runnable.ainvoke(value, config, **options)
+    await runnable.ainvoke(value, config, **options)
     graph = entry_of(job.runnable)
     if live.tree.interrupted and isinstance(graph, Pregel) and not graph.checkpointer:
         live.tree.interrupted.thread = ""
