@@ -201,7 +201,8 @@ class Hub:
 async def _follow(pump: Pump, key: str, after: str | None) -> AsyncGenerator[ev.Event]:
     with Reader(pump, key, after) as reader:
         while True:
-            for batch in await reader.next():
+            await reader.news()
+            for batch in await reader.take():
                 for event in batch.events():
                     yield event
 

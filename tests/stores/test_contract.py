@@ -1,7 +1,10 @@
 import pytest
 import redis
+from hypothesis import given
+from hypothesis import strategies as st
 
 from thinkwire.stores import MemoryStore, SQLiteStore
+from thinkwire.stores.contract import Read, Record, Write
 from thinkwire.stores.redis import RedisStore
 from thinkwire.testing import StoreContract
 
@@ -25,3 +28,22 @@ class TestRedis(StoreContract):
             yield RedisStore(
                 redis_server.url if request.param == "url" else client, prefix="a[1]*:"
             )
+
+
+@given(st.lists(st.lists(st.integers(0, 400), max_size=5), max_size=30), st.integers(1, 900))
+def test_a_trimmed_memory_log_is_the_end_of_what_was_written(batches, page_bytes):
+    written, cap = [], 2500
+    store = MemoryStore(max_bytes=cap).connect(lambda _: None)
+    record = Record(epoch="e", version="v", state=b"{}", touched=1, pinned=True)
+    store.write([Write(channel="c", expect="", record=record)])
+    for sizes in batches:
+        entries = [b"%d\r" % (len(written) + n) + b"x" * size for n, size in enumerate(sizes)]
+        written += entries
+        assert store.write([Write(channel="c", expect="v", entries=entries)]) == [len(written)]
+        [page] = store.read([Read("c", 0, page_bytes)])
+        first, found = page.first, []
+        while page.entries:
+            found += page.entries
+            [page] = store.read([Read("c", first - 1 + len(found), page_bytes)])
+        assert found == written[first - 1 :] and sum(map(len, found)) < cap
+        assert first == 1 or sum(map(len, written)) > cap / 4

@@ -14,7 +14,7 @@ from langgraph.types import Interrupt
 
 from thinkwire import events as ev
 from thinkwire.capture.answers import answer_in, output_in
-from thinkwire.capture.attempts import Attempts, digest
+from thinkwire.capture.attempts import digest
 from thinkwire.capture.calls import Call, is_resume
 from thinkwire.capture.display import display
 from thinkwire.capture.messages import messages_in, text_of, trailing_results
@@ -92,7 +92,7 @@ class ChainSpan(Span):
             self.agent = graph.agent
         if isinstance(graph, ChainSpan) and self.name != "tools":
             self.branch = (*self.branch, graph._next_branch(start.metadata.get("langgraph_step")))
-        self.node, self.attempts = self, Attempts(self.namespace or tree.host.id)
+        self.node = self
         if tree.calls.resuming:
             tree.calls.recall(start.input)
         folded = self._hidden or _FOLDED_NODES.fullmatch(self.name)

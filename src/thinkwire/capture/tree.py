@@ -156,6 +156,12 @@ class Span:
 
     error_code: ClassVar[str] = "agent_error"
 
+    _attempts: Attempts | None = None
+    """On a node, for the steps inside it."""
+    _attempt: Attempt | None = None
+    _explained: list[BaseException] | None = None
+    """Failures that a step below has already carried."""
+
     def __init__(
         self, tree: Tree, parent: "Span | None", key: int, owner: object, start: Start
     ) -> None:
@@ -178,11 +184,6 @@ class Span:
         self.branch: tuple[int, ...] = parent.branch if parent else ()
         """Tells apart nodes that run side by side, and not those that follow each other."""
         self.namespace: str | None = start.metadata.get("langgraph_checkpoint_ns")
-        self.attempts: Attempts | None = None
-        """Set on a node, for the steps inside it."""
-        self._attempt: Attempt | None = None
-        self._explained: list[BaseException] = []
-        """Failures that a step below has already carried."""
         visibility = tree.visibility
         self.quiet: bool = not visibility.debug and (
             not _QUIET_TAGS.isdisjoint(start.tags) or bool(parent and parent.quiet)
@@ -268,22 +269,25 @@ class Span:
         error = None
         if status == "error":
             error = self.tree.failures.of_exception(exception, self.error_code)
-            if any(cause is known for cause in causes(exception) for known in self._explained):
+            explained = self._explained or ()
+            if any(cause is known for cause in causes(exception) for known in explained):
                 error = None
             if self.parent and (self.step_id or error is None):
+                self.parent._explained = self.parent._explained or []
                 self.parent._explained.append(exception)
         if self.children and status != "ok":
             for span in reversed(list(self.tree.running)):
                 if span.status is None and span.is_inside(self):
                     span.close("paused" if status == "paused" else "cancelled")
-        self._explained = []
+        self._explained = None
         self.close(status, error=error)
 
     def stable_id(self, *identity: object, call: object = None) -> str:
         """An id that the next attempt at this step will get too, even in another process."""
-        node = self.parent.node if self.parent else None
-        attempts = node.attempts if node else self.tree.attempts
-        assert attempts
+        attempts = self.tree.attempts
+        if self.parent and (node := self.parent.node):
+            node._attempts = node._attempts or Attempts(node.namespace or self.tree.host.id)
+            attempts = node._attempts
         parent_id = self.parent.nearest_step() if self.parent else None
         self._attempt = attempts.begin((parent_id, *identity), call)
         return self._attempt.step_id

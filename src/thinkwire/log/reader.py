@@ -44,22 +44,23 @@ class Reader:
             self._channel.tail = {}
 
     def interrupt(self) -> None:
-        """Make a waiting `next` return with nothing."""
+        """End a wait for news."""
         self._wakeup.set()
 
-    async def next(self) -> list[Batch]:
+    def news(self) -> asyncio.Future[None]:
+        """Done when there is more to take. Not a coroutine, as that would be one more object
+        per send that lives long enough to bring on a full garbage collection.
+        """
+        woken = self._wakeup.next()
+        # Checked after arming the wake-up, since another thread may be writing.
+        if not self._is_caught_up():
+            woken.set_result(None)
+        return woken
+
+    async def take(self) -> list[Batch]:
         """What follows the position. May be empty after an interruption, or during an outage."""
-        if batches := self._from_tail():
+        if (batches := self._from_tail()) or self._is_caught_up():
             return batches
-        if self.at_head:
-            woken = self._wakeup.next()
-            # Checked after arming the wake-up, since another thread may be writing.
-            latest = self._channel.position
-            if latest == self.position or latest is self._checked:
-                await woken
-                latest = self._channel.position
-            if (batches := self._from_tail()) or latest == self.position or latest is self._checked:
-                return batches
         try:
             return await self.read_page()
         except StoreUnavailable:
@@ -84,6 +85,10 @@ class Reader:
         self.at_head = self.position.offset == page.head
         self._checked = latest
         return [Batch(page.epoch, self.position.offset, page.entries)] if page.entries else []
+
+    def _is_caught_up(self) -> bool:
+        latest = self._channel.position
+        return self.at_head and (latest == self.position or latest is self._checked)
 
     def _from_tail(self) -> list[Batch]:
         batches = []

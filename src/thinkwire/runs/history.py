@@ -26,7 +26,7 @@ async def read_transcript(pump: Pump, key: str) -> Transcript:
 @dataclass
 class _Conversation:
     cursor: str | None = None
-    turns: dict[str, list[str]] = field(default_factory=dict)
+    turns: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By run: the user's text, then the reply if there was one."""
     size: int = _CHANNEL_OVERHEAD
 
@@ -46,17 +46,17 @@ class Histories:
 
     async def before(self, key: str, run_id: str) -> list[BaseMessage]:
         known = self.forget(key) or _Conversation()
-        with Reader(self._pump, key, known.cursor) as reader:
-            async for event in reader.backlog():
-                match event:
-                    case ev.Reset():
-                        known = _Conversation()
-                    case ev.RunStart(message=ev.Message(text=text)):
-                        known.turns[event.run_id] = [text]
-                        known.size += len(text)
-                    case ev.RunEnd(answer=str(answer)) if event.run_id in known.turns:
-                        known.turns[event.run_id].append(answer)
-                        known.size += len(answer)
+        reader = Reader(self._pump, key, known.cursor)
+        async for event in reader.backlog():
+            match event:
+                case ev.Reset():
+                    known = _Conversation()
+                case ev.RunStart(message=ev.Message(text=text)):
+                    known.turns[event.run_id] = (text,)
+                    known.size += len(text)
+                case ev.RunEnd(answer=str(answer)) if event.run_id in known.turns:
+                    known.turns[event.run_id] += (answer,)
+                    known.size += len(answer)
         known.cursor = reader.position.cursor
         self._recent[key] = known
         self._size += known.size

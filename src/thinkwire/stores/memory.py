@@ -13,60 +13,49 @@ from msgspec import Struct, field
 from thinkwire.stores.contract import Listing, OnChange, Page, Read, Record, Write, folder_of
 
 # What CPython spends besides the payload, so that the cap means real memory.
+_ENTRY_OVERHEAD = 8
 _MARK_OVERHEAD = 96
 _CHANNEL_OVERHEAD = 1024
 _SWEEP_SECONDS = 1
 
 
-class _Log(Struct, gc=False):
-    """Entries in one buffer. As objects, each would lengthen every full garbage collection."""
+class _Channel(Struct, gc=False):
+    """Its entries share one buffer: as objects, each would lengthen every full collection."""
 
+    record: Record
     lines: bytearray = field(default_factory=bytearray)
     bounds: "array[int]" = field(default_factory=lambda: array("Q", [0]))
     """Where each entry starts and the last one ends, counting trimmed bytes too."""
     trimmed: int = 0
-
-    def __len__(self) -> int:
-        return len(self.bounds) - 1
-
-    @property
-    def size(self) -> int:
-        return len(self.lines) + len(self) * self.bounds.itemsize
-
-    def extend(self, entries: Sequence[bytes]) -> int:
-        """Returns the growth in size."""
-        lines, bounds, growth = self.lines, self.bounds, 0
-        for entry in entries:
-            lines += entry
-            lines += b"\n"
-            bounds.append(bounds[-1] + len(entry) + 1)
-            growth += len(entry) + 1 + bounds.itemsize
-        return growth
-
-    def page(self, after: int, max_bytes: int) -> list[bytes]:
-        bounds, start = self.bounds, max(after - self.trimmed, 0)
-        if start >= len(self) or max_bytes <= 0:
-            return []
-        end = bisect_left(bounds, bounds[start] + max_bytes, hi=len(self))
-        text = self.lines[bounds[start] - bounds[0] : bounds[end] - bounds[0] - 1]
-        return bytes(text).split(b"\n")
-
-    def trim(self, count: int) -> None:
-        del self.lines[: self.bounds[count] - self.bounds[0]]
-        del self.bounds[:count]
-        self.trimmed += count
-
-
-class _Channel(Struct, gc=False):
-    record: Record
-    log: _Log = field(default_factory=_Log)
+    head: int = 0
     marks: dict[str, None] = field(default_factory=dict)
     expires: float | None = None
     size: int = 0
 
-    @property
-    def head(self) -> int:
-        return self.log.trimmed + len(self.log)
+    def extend(self, entries: Sequence[bytes]) -> int:
+        """Returns the bytes added."""
+        start = end = self.bounds[-1]
+        for entry in entries:
+            self.lines += entry + b"\n"
+            self.bounds.append(end := end + len(entry) + 1)
+        self.head += len(entries)
+        return end - start + _ENTRY_OVERHEAD * len(entries)
+
+    def page(self, after: int, max_bytes: int) -> list[bytes]:
+        bounds, count = self.bounds, self.head - self.trimmed
+        start = max(after - self.trimmed, 0)
+        if start >= count or max_bytes <= 0:
+            return []
+        end = bisect_left(bounds, bounds[start] + max_bytes, hi=count)
+        text = self.lines[bounds[start] - bounds[0] : bounds[end] - bounds[0] - 1]
+        return bytes(text).split(b"\n")
+
+    def trim(self, count: int) -> int:
+        """Returns the bytes freed."""
+        length = self.bounds[count] - self.bounds[0]
+        del self.lines[:length], self.bounds[:count]
+        self.trimmed += count
+        return length + _ENTRY_OVERHEAD * count
 
 
 class MemoryStore:
@@ -120,14 +109,14 @@ class MemoryStore:
         if write.mark:
             channel.marks[write.mark] = None
             growth += _MARK_OVERHEAD + len(write.mark)
-        growth += channel.log.extend(write.entries)
+        growth += channel.extend(write.entries)
         channel.size += growth
         self._size += growth
         if len(self._connections) > 1:
             self._announce(name, but=writer)
         if self._size > self._max_bytes:
             self._make_room(sparing=name)
-        return head + len(write.entries)
+        return channel.head
 
     def _set_record(self, name: str, channel: _Channel, record: Record) -> None:
         channel.record = record
@@ -147,9 +136,9 @@ class MemoryStore:
             epoch=channel.record.epoch,
             version=channel.record.version,
             state=channel.record.state,
-            first=channel.log.trimmed + 1,
+            first=channel.trimmed + 1,
             head=channel.head,
-            entries=channel.log.page(read.after, read.max_bytes),
+            entries=channel.page(read.after, read.max_bytes),
         )
 
     def _make_room(self, sparing: str) -> None:
@@ -157,13 +146,13 @@ class MemoryStore:
             if idle := next((name for name in self._evictable if name != sparing), None):
                 self._drop(idle)
                 continue
-            largest = max(self._channels.values(), key=lambda channel: channel.log.size)
-            if not (before := largest.log.size):
+            largest = max(self._channels.values(), key=lambda channel: len(channel.lines))
+            if not largest.lines:
                 return
             # A quarter at a time, so that the search above is rare.
-            largest.log.trim(len(largest.log) // 4 + 1)
-            largest.size -= before - largest.log.size
-            self._size -= before - largest.log.size
+            freed = largest.trim((largest.head - largest.trimmed) // 4 + 1)
+            largest.size -= freed
+            self._size -= freed
 
     def _sweep(self) -> None:
         if self._expiring and time.monotonic() >= self._next_sweep:

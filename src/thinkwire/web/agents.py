@@ -1,7 +1,7 @@
 """How the routes call the app's agent."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
@@ -81,15 +81,15 @@ class Agent:
         self.check(text, message_id)
         job = await self.job(grant, text)
         given = self._input and await call_hook(self._input, grant.request, grant.channel_id, text)
-
-        async def make_input(run_id: str) -> Any:
-            if self._shape is None:
-                return given
-            histories = self._hub.histories
-            earlier = [] if self._remembers else await histories.before(grant.key, run_id)
-            return self._shape(earlier, text)
-
+        # The turn holds this until it ends, so it must not hold the request.
+        make_input = partial(self._make_input, grant.key, text, given)
         return await send_message(self._hub.worker, grant.key, job, make_input, text, message_id)
+
+    async def _make_input(self, key: str, text: str, given: Any, run_id: str) -> Any:
+        if self._shape is None:
+            return given
+        earlier = [] if self._remembers else await self._hub.histories.before(key, run_id)
+        return self._shape(earlier, text)
 
 
 def _default_shape(runnable: Runnable[Any, Any]) -> Shape:

@@ -54,6 +54,7 @@ class EventStream(EventSourceResponse):
             self._chunks(_FIRST_FRAME + first, encode, is_over),
             headers={"Cache-Control": "no-store, no-transform"},
             ping=0,
+            cleanup_timeout=None,  # Ours awaits nothing.
             shutdown_grace_period=grace + 2,
         )
 
@@ -79,7 +80,8 @@ class EventStream(EventSourceResponse):
                 if self._closing or (is_over and is_over()):
                     return
                 chunk = b""  # Or an idle connection would hold its whole replay.
-                chunk = b"".join(map(encode, await reader.next()))
+                await reader.news()
+                chunk = b"".join(map(encode, await reader.take()))
 
     def _schedule_beat(self, connection: anyio.CancelScope) -> None:
         self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat, connection)
