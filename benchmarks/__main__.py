@@ -8,17 +8,18 @@ from statistics import median
 
 import uvloop
 
-from benchmarks import browser, growth, peers
-from benchmarks.figures import spread, table
+from benchmarks import browser, growth, paced, peers
+from benchmarks.figures import Row, cpu_samples, spread, table
 from benchmarks.harness import CORES
 
-Measure = Callable[[float], Awaitable[list[peers.Row]]]
+Measure = Callable[[float], Awaitable[list[Row]]]
 
 SECTIONS: dict[tuple[str, ...], list[Measure]] = {
     ("Measure", "Target", "Result"): [
         peers.burst,
-        peers.paced,
-        peers.capacity,
+        paced.paced,
+        paced.stores,
+        paced.capacity,
         peers.fan_out,
         peers.lone_chat,
         peers.idle_memory,
@@ -38,8 +39,13 @@ SECTIONS: dict[tuple[str, ...], list[Measure]] = {
 def plot(path: str) -> None:
     from matplotlib import pyplot
 
-    figure, panels = pyplot.subplots(len(peers.cpu_samples), figsize=(8, 6.5), squeeze=False)
-    for panel, (title, samples) in zip(panels.flat, peers.cpu_samples.items(), strict=True):
+    figure, panels = pyplot.subplots(
+        len(cpu_samples),
+        figsize=(8, 7.5),
+        squeeze=False,
+        height_ratios=list(map(len, cpu_samples.values())),
+    )
+    for panel, (title, samples) in zip(panels.flat, cpu_samples.items(), strict=True):
         labels = sorted(samples, key=lambda label: -median(samples[label]))
         colors = ["#6b6fe8" if label.startswith("thinkwire") else "#c3c6cf" for label in labels]
         panel.barh(labels, [median(samples[label]) for label in labels], color=colors)
@@ -67,7 +73,7 @@ def main() -> None:
                 rows += uvloop.run(measure(options.scale))
         if rows:
             print(table(header, rows), end="\n\n", flush=True)
-    for workload, samples in peers.cpu_samples.items():
+    for workload, samples in cpu_samples.items():
         costs = [(label, spread(values, 1)) for label, values in samples.items()]
         print(table((workload, "µs of CPU per token"), costs), end="\n\n")
     if options.plot:

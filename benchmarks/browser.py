@@ -6,7 +6,7 @@ from typing import Any
 
 from playwright.async_api import async_playwright
 
-from benchmarks.peers import Row
+from benchmarks.figures import Row
 from tests.browser.showcase import MARKDOWN
 from tests.support.servers import serving
 from thinkwire import Hub, allow_all, create_app

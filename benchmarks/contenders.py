@@ -19,7 +19,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from benchmarks.workload import Model, as_input, make_agent
+from benchmarks.workload import Model, as_input, conversation, make_agent
 
 END = {"type": "run_end"}
 
@@ -61,13 +61,31 @@ def _chat(respond: Callable[[Any, str], Awaitable[Response]]) -> Starlette:
     return Starlette(routes=[Route("/chat", chat, methods=["POST"])])
 
 
-def floor(store: str) -> ASGIApp:
+def floor(store: str, earlier_turns: int = 0) -> ASGIApp:
+    earlier = conversation(earlier_turns)
+
     async def respond(agent: Any, text: str) -> Response:
-        result = await agent.ainvoke(as_input(text), {"callbacks": [NoOp()]})
+        result = await agent.ainvoke(as_input(text, earlier), {"callbacks": [NoOp()]})
         whole = {"type": "token", "text": result["messages"][-1].text}
         return Response(f"data: {json.dumps(whole)}\n\ndata: {json.dumps(END)}\n\n")
 
     return _chat(respond)
+
+
+def bare(store: str) -> ASGIApp:
+    """The least that streams: no queue, no sse-starlette, and no notice of a disconnect."""
+    agent = make_agent()
+
+    async def chat(scope: Scope, receive: Receive, send: Send) -> None:
+        async def put(event: dict[str, Any]) -> None:
+            frame = f"data: {json.dumps(event)}\n\n".encode()
+            await send({"type": "http.response.body", "body": frame, "more_body": event is not END})
+
+        text = (await Request(scope, receive).json())["text"]
+        await send({"type": "http.response.start", "status": 200})
+        await Recipe(put).run(agent, as_input(text))
+
+    return chat
 
 
 async def _drain(queue: asyncio.Queue[Any], task: object = None) -> AsyncIterator[dict[str, str]]:
@@ -173,6 +191,8 @@ def _thinkwire(store: str, agent: Any) -> ASGIApp:
 
 CONTENDERS: dict[str, Callable[[str], ASGIApp]] = {
     "floor": floor,
+    "floor-1000": lambda store: floor(store, earlier_turns=1000),
+    "bare": bare,
     "recipe": recipe,
     "recipe-channels": recipe_channels,
     "recipe-redis": recipe_redis,
@@ -180,6 +200,7 @@ CONTENDERS: dict[str, Callable[[str], ASGIApp]] = {
     "langserve": langserve,
     "ag-ui-langgraph": ag_ui_langgraph,
     "thinkwire": lambda store: _thinkwire(store, make_agent()),
+    "thinkwire-open": lambda store: _thinkwire(store, make_agent()),
     "thinkwire-ag-ui": lambda store: _thinkwire(store, make_agent(checkpointer=InMemorySaver())),
     "thinkwire-ai-sdk": lambda store: _thinkwire(store, make_agent()),
     "thinkwire-channels": lambda store: _thinkwire(store, Model(streaming=True, uses_tools=False)),
@@ -209,6 +230,7 @@ def main(name: str, port: str, store: str = "memory://") -> None:
             return await app(scope, receive, send)
         meter = {"cpu": time.process_time(), "rss": psutil.Process().memory_info().rss}
         meter |= {"gc": collector.total, "pause": collector.longest}
+        collector.longest = 0.0  # So each reading has the longest since the one before.
         return await JSONResponse(meter)(scope, receive, send)
 
     options: dict[str, Any] = {"loop": "uvloop", "http": "httptools", "lifespan": "off"}

@@ -6,6 +6,10 @@ from statistics import median
 
 Samples = Mapping[str, Sequence[float]]
 """By contender. Samples at the same index were taken one after the other, in one round."""
+Row = tuple[str, str, str]
+
+cpu_samples: dict[str, Samples] = {}
+"""Microseconds per token, by workload, for the plot."""
 
 
 def percentile(values: Sequence[float], share: float) -> float:

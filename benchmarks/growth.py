@@ -1,23 +1,28 @@
 """Everything else, at one size and at ten times it. Nothing should grow faster than its input."""
 
 import asyncio
+import secrets
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from statistics import median
 from typing import Any
 
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
 
 from benchmarks.contenders import NoOp
-from benchmarks.figures import spread
-from benchmarks.harness import Server, running
-from benchmarks.peers import Row, converse
-from benchmarks.workload import as_input, make_agent
+from benchmarks.figures import Row, spread
+from benchmarks.harness import Server, field, running
+from benchmarks.peers import converse
+from benchmarks.workload import as_input, conversation, make_agent
 from thinkwire import Hub
+
+Action = Callable[[], Awaitable[object]]
 
 
 class _SyncNoOp(NoOp):
@@ -35,7 +40,7 @@ def _row(name: str, small: float, large: float, unit: str = "ms") -> Row:
     return name, f"{small:.2f} and {large:.2f} {unit}", f"{large / small:.1f}"
 
 
-async def _timed(action: Callable[[], Awaitable[object]], repeats: int = 7) -> float:
+async def _timed(action: Action, repeats: int = 7) -> float:
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -101,28 +106,55 @@ async def long_answers(scale: float) -> list[Row]:
     return rows
 
 
-async def long_conversations(scale: float) -> list[Row]:
-    """The agent has no checkpointer, so it is handed the whole conversation on each turn."""
+async def _beside_floor(
+    name: str, first: tuple[Action, Action], later: tuple[Action, Action]
+) -> Row:
+    """Each pair is ours, then the same turn with a no-op handler."""
+    rounds = [[await _timed(action, 1) for action in (*first, *later)] for _ in range(21)]
+    small, small_floor, large, large_floor = map(median, zip(*rounds, strict=True))
+    _, result, growth = _row(name, small, large)
+    return name, f"{result} ({small_floor:.2f} and {large_floor:.2f} with a no-op handler)", growth
 
-    async def turn_costs(server: Server, channel: str, cursor: str) -> float:
-        before = await server.meter()
-        await converse(server, channel, 20, 50, cursor)
-        return (await server.meter() - before) * 1000 / 20
 
-    async with running("thinkwire") as server:
-        first = await turn_costs(server, "new", "0")
+async def _without_checkpointer() -> list[Row]:
+    async def next_turn() -> None:
+        nonlocal cursor
+        cursor = await converse(server, "long", 1, 50, cursor)
+
+    async with field("thinkwire", "floor", "floor-1000") as servers:
+        server, *floors = servers.values()
         await converse(server, "short", 100, 50)
         cursor = await converse(server, "long", 1000, 50)
         small = await _timed(lambda: server.fetch("/channels/short"))
         large = await _timed(lambda: server.fetch("/channels/long"))
-        rows = [_row("The transcript of 100 and 1,000 turns", small, large)]
-        rows.append(
-            _row(
-                "A turn, 1st and 1,000th, given all earlier messages",
-                first,
-                await turn_costs(server, "long", cursor),
-            )
-        )
+        first, first_floor, later_floor = (partial(s.turn, "50 0 0") for s in (server, *floors))
+        name = "A turn, 1st and 1,000th, given all earlier messages"
+        return [
+            _row("The transcript of 100 and 1,000 turns", small, large),
+            await _beside_floor(name, (first, first_floor), (next_turn, later_floor)),
+        ]
+
+
+async def _with_checkpointer() -> Row:
+    hub, agent = Hub("memory://"), make_agent(checkpointer=InMemorySaver())
+
+    async def ours(thread: str = "") -> None:
+        run = await hub.start(thread or secrets.token_hex(8), agent, as_input("50 0 0"))
+        assert (await run.wait()).status == "completed"
+
+    async def floor(thread: str = "", earlier_turns: int = 0) -> None:
+        config = {"configurable": {"thread_id": thread or secrets.token_hex(8)}}
+        value = as_input("50 0 0", conversation(earlier_turns))
+        await agent.ainvoke(value, {"callbacks": [NoOp()], **config})
+
+    for thread in ("ours", "floor"):
+        await floor(thread, earlier_turns=1000)
+    later = partial(ours, "ours"), partial(floor, "floor")
+    return await _beside_floor("A turn, 1st and 1,000th, with a checkpointer", (ours, floor), later)
+
+
+async def long_conversations(scale: float) -> list[Row]:
+    rows = [*await _without_checkpointer(), await _with_checkpointer()]
 
     async def own_turn(hub: Hub, channel: str) -> None:
         await (await hub.start(channel, agent, as_input("50 0 0"), message="hi")).wait()

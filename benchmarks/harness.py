@@ -3,17 +3,21 @@
 import asyncio
 import json
 import os
+import random
 import secrets
 import sys
+import tempfile
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import httptools
 
+from benchmarks.figures import Samples
 from benchmarks.workload import TOKEN_LENGTH, expected_text
+from tests.support.redis import RedisServer
 from tests.support.servers import free_port, process
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -50,13 +54,14 @@ class Exchange(asyncio.Protocol):
     def body(self) -> bytes:
         return b"".join(piece for _, piece in self.pieces)
 
-    async def finish(self) -> "Exchange":
+    async def finish(self, *, close: bool = True) -> "Exchange":
         async with asyncio.timeout(180):
             await self.ended.wait()
             # The marker may have come before the rest of its frame.
             while self.pieces and b"data:" in self.body and not self.pieces[-1][1].endswith(b"\n"):
                 await asyncio.sleep(0.001)
-        self.transport.close()
+        if close:
+            self.transport.close()
         return self
 
     def arrivals(self, tokens: int) -> list[float]:
@@ -99,22 +104,29 @@ class Server:
     async def fetch(self, path: str, body: Any = None) -> bytes:
         return (await (await self.request(path, body)).finish()).body
 
+    async def meters(self) -> dict[str, float]:
+        return dict(json.loads(await self.fetch("/meter")))
+
     async def meter(self, what: str = "cpu") -> float:
-        return float(json.loads(await self.fetch("/meter"))[what])
+        return (await self.meters())[what]
 
     async def listen(self, channel: str, after: str = "0") -> Exchange:
         stream = await self.request(f"/channels/{channel}/events?after={after}")
         await stream.began.wait()
         return stream
 
+    async def post(self, text: str, channel: str, stream: Exchange) -> Exchange:
+        """One turn on a stream that is open, and stays so."""
+        sending = await self.request(f"/channels/{channel}/messages", {"text": text})
+        stream.sent_at = (await sending.finish()).sent_at
+        return await stream.finish(close=False)
+
     async def turn(self, text: str, channel: str = "", after: str = "0") -> Exchange:
         """One turn, with all the requests and connections that this contender needs for it."""
         channel = channel or secrets.token_hex(8)
         message = {"id": secrets.token_hex(8), "role": "user"}
-        if self.name == "thinkwire" or self.name.endswith("-channels"):
-            stream = await self.listen(channel, after)
-            sending = await self.request(f"/channels/{channel}/messages", {"text": text})
-            stream.sent_at = (await sending.finish()).sent_at
+        if self.name in ("thinkwire", "thinkwire-open") or self.name.endswith("-channels"):
+            stream = await self.post(text, channel, await self.listen(channel, after))
         elif "ag-ui" in self.name:
             run = {"threadId": channel, "runId": channel, "messages": [message | {"content": text}]}
             extras: dict[str, Any] = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
@@ -141,3 +153,28 @@ async def running(name: str, store: str = "memory://") -> AsyncIterator[Server]:
         for _ in range(5):
             await server.turn("100 0 0")
         yield server
+
+
+@asynccontextmanager
+async def field(*labels: str) -> AsyncIterator[dict[str, Server]]:
+    """Contenders by label. `thinkwire on sqlite` is one on a store."""
+    async with AsyncExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        stores = {"": "memory://", "sqlite": f"sqlite:///{folder}/chat.db"}
+        if any("redis" in label for label in labels):
+            stores["redis"] = stack.enter_context(RedisServer(folder)).url
+        servers = {}
+        for label in labels:
+            name, _, store = label.partition(" on ")
+            servers[label] = await stack.enter_async_context(running(name, stores[store]))
+        yield servers
+
+
+async def interleave(
+    servers: dict[str, Server], rounds: int, sample: Callable[[Server], Awaitable[float]]
+) -> Samples:
+    samples: dict[str, list[float]] = {label: [] for label in servers}
+    for number in range(max(rounds, 1)):
+        for label in random.Random(number).sample(list(servers), len(servers)):
+            samples[label].append(await sample(servers[label]))
+    return samples

@@ -2,69 +2,13 @@
 
 import asyncio
 import json
-import operator
-import random
 import secrets
-import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
 from statistics import median
 
-from benchmarks.figures import Samples, estimate, overhead_ratio, percentile, ratio, spread
-from benchmarks.harness import Exchange, Server, running
-from tests.support.redis import RedisServer
-
-Row = tuple[str, str, str]
-
-RATE = 50
-PACED_TOKENS = 300
-_LEAD = 0.05
-"""Seconds from a paced request to its first token, in which the tools run."""
-
-cpu_samples: dict[str, Samples] = {}
-"""Microseconds per token, by workload, for the plot."""
-
-
-@asynccontextmanager
-async def field(*labels: str) -> AsyncIterator[dict[str, Server]]:
-    """Contenders by label. `thinkwire on sqlite` is one on a store."""
-    async with AsyncExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        stores = {"": "memory://", "sqlite": f"sqlite:///{folder}/chat.db"}
-        if any("redis" in label for label in labels):
-            stores["redis"] = stack.enter_context(RedisServer(folder)).url
-        servers = {}
-        for label in labels:
-            name, _, store = label.partition(" on ")
-            servers[label] = await stack.enter_async_context(running(name, stores[store]))
-        yield servers
-
-
-async def interleave(
-    servers: dict[str, Server], rounds: int, sample: Callable[[Server], Awaitable[float]]
-) -> Samples:
-    samples: dict[str, list[float]] = {label: [] for label in servers}
-    for number in range(rounds):
-        for label in random.Random(number).sample(list(servers), len(servers)):
-            samples[label].append(await sample(servers[label]))
-    return samples
-
-
-async def paced_chats(server: Server, chats: int, tokens: int = PACED_TOKENS) -> list[float]:
-    """Chats that start within two seconds. Returns each token's delay, in milliseconds."""
-
-    async def chat(start: float) -> tuple[float, Exchange]:
-        await asyncio.sleep(start - time.monotonic())
-        return start + _LEAD, await server.turn(f"{tokens} {RATE} {start + _LEAD}")
-
-    now = time.monotonic()
-    done = await asyncio.gather(*(chat(now + 2 * n / chats) for n in range(chats)))
-    return [
-        (at - due - index / RATE) * 1000
-        for due, stream in done
-        for index, at in enumerate(stream.arrivals(tokens))
-    ]
+from benchmarks.figures import Row, cpu_samples, estimate, overhead_ratio, percentile, ratio, spread
+from benchmarks.harness import Server, field, interleave, running
+from benchmarks.paced import LEAD, RATE, paced_chats
 
 
 async def burst(scale: float) -> list[Row]:
@@ -89,71 +33,6 @@ async def burst(scale: float) -> list[Row]:
     ]
 
 
-async def paced(scale: float) -> list[Row]:
-    collecting: dict[int, list[float]] = {}
-
-    async def sample(server: Server) -> float:
-        before, collected = await server.meter(), await server.meter("gc")
-        tokens = len(await paced_chats(server, 200))
-        collected = await server.meter("gc") - collected
-        collecting.setdefault(server.port, []).append(collected * 1e6 / tokens)
-        return (await server.meter() - before) * 1e6 / tokens
-
-    sqlite, redis, peer = "thinkwire on sqlite", "thinkwire on redis", "recipe-redis on redis"
-    async with field("floor", "recipe", "thinkwire", sqlite, redis, peer) as servers:
-        s = cpu_samples["200 chats at 50 tokens/s"] = await interleave(
-            servers, int(9 * scale), sample
-        )
-        in_gc = {
-            label: collecting[servers[label].port] for label in ("floor", "recipe", "thinkwire")
-        }
-        pauses = [f"{await servers[label].meter('pause') * 1000:.0f}" for label in in_gc]
-    rest = {label: list(map(operator.sub, s[label], spent)) for label, spent in in_gc.items()}
-    shares = ", ".join(f"{median(spent):.0f}" for spent in in_gc.values())
-    return [
-        ("Overhead, 200 chats: recipe / ours", "2", overhead_ratio(s, "recipe", "thinkwire")),
-        (
-            "The same, without garbage collection's time",
-            "",
-            overhead_ratio(rest, "recipe", "thinkwire"),
-        ),
-        (
-            "Garbage collection: floor, recipe, ours",
-            "",
-            f"{shares} µs a token; longest pause {', '.join(pauses)} ms",
-        ),
-        (
-            "CPU, 200 chats: ours on SQLite / on memory",
-            "at most 1.25",
-            ratio(s, sqlite, "thinkwire"),
-        ),
-        ("CPU, 200 chats: ours on Redis / on memory", "at most 1.25", ratio(s, redis, "thinkwire")),
-        ("Overhead on Redis: recipe / ours", "3", overhead_ratio(s, peer, redis)),
-    ]
-
-
-async def capacity(scale: float) -> list[Row]:
-    """Climbs in steps of about 10%. A load is held if most of its samples keep the p99."""
-    held, tries = {"recipe": 0, "thinkwire": 0}, 3 if scale >= 1 else 1
-    async with field(*held) as climbing:
-        for chats in (round(80 * 1.1**step) for step in range(25)):
-            results: dict[str, list[bool]] = {label: [] for label in climbing}
-            for label in list(climbing) * tries:
-                if max(map(results[label].count, (True, False))) <= tries // 2:
-                    delays = await paced_chats(climbing[label], chats)
-                    results[label].append(percentile(delays, 0.99) < 250)
-            for label, kept in results.items():
-                if kept.count(True) > tries // 2:
-                    held[label] = chats
-                else:
-                    del climbing[label]
-            if not climbing:
-                break
-    figure = held["thinkwire"] / max(held["recipe"], 1)
-    result = f"**{figure:.2f}** ({held['thinkwire']} and {held['recipe']} chats)"
-    return [("Chats on one core with p99 delay under 250 ms: ours / recipe", "1.2", result)]
-
-
 async def fan_out(scale: float) -> list[Row]:
     readers, tokens = 500, 150
     delays: dict[str, list[float]] = {"recipe-channels": [], "thinkwire-channels": []}
@@ -161,7 +40,7 @@ async def fan_out(scale: float) -> list[Row]:
     async def sample(server: Server) -> float:
         channel = secrets.token_hex(8)
         streams = [await server.listen(channel) for _ in range(readers)]
-        before, start = await server.meter(), time.monotonic() + _LEAD
+        before, start = await server.meter(), time.monotonic() + LEAD
         await server.fetch(f"/channels/{channel}/messages", {"text": f"{tokens} {RATE} {start}"})
         await asyncio.gather(*(stream.ended.wait() for stream in streams))
         spent = await server.meter() - before

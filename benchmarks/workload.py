@@ -6,7 +6,7 @@ START + i / RATE on the monotonic clock, which the client shares, so falling beh
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 from langchain.agents import create_agent
@@ -83,5 +83,9 @@ def make_agent(**options: Any) -> Any:
     return create_agent(Model(streaming=True), [_tool("search"), _tool("lookup")], **options)
 
 
-def as_input(text: str) -> dict[str, Any]:
-    return {"messages": [("user", text)]}
+def conversation(turns: int) -> list[tuple[str, str]]:
+    return [("user", "50 0 0"), ("ai", expected_text(50))] * turns
+
+
+def as_input(text: str, earlier: Sequence[tuple[str, str]] = ()) -> dict[str, Any]:
+    return {"messages": [*earlier, ("user", text)]}

@@ -1,0 +1,129 @@
+"""Many chats at a model's pace, on one core."""
+
+import asyncio
+import operator
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from benchmarks.figures import Row, cpu_samples, overhead_ratio, percentile, ratio, spread
+from benchmarks.harness import Exchange, Server, field, interleave
+
+RATE = 50
+LEAD = 0.05
+"""Seconds from a paced request to its first token, in which the tools run."""
+
+_CHATS = 200
+_DELAY_LIMIT = 250
+_STEP = 15
+
+
+async def paced_chats(
+    server: Server, chats: int, tokens: int = 300, pages: Sequence[tuple[str, Exchange]] = ()
+) -> list[float]:
+    """Chats that start within two seconds. Returns each token's delay, in milliseconds.
+
+    With `pages`, each has a channel whose stream is open already.
+    """
+
+    async def chat(number: int) -> tuple[float, Exchange]:
+        start = now + 2 * number / chats
+        await asyncio.sleep(start - time.monotonic())
+        text = f"{tokens} {RATE} {start + LEAD}"
+        stream = await (server.post(text, *pages[number]) if pages else server.turn(text))
+        return start + LEAD, stream
+
+    now = time.monotonic()
+    return [
+        (at - due - index / RATE) * 1000
+        for due, stream in await asyncio.gather(*map(chat, range(chats)))
+        for index, at in enumerate(stream.arrivals(tokens))
+    ]
+
+
+async def _costs(server: Server) -> dict[str, float]:
+    """Microseconds per token in all and in the collector, and its longest pause in ms."""
+    channels = [secrets.token_hex(8) for _ in range(_CHATS) if server.name == "thinkwire-open"]
+    pages = [(channel, await server.listen(channel)) for channel in channels]
+    before = await server.meters()
+    tokens = len(await paced_chats(server, _CHATS, pages=pages))
+    after = await server.meters()
+    for _, stream in pages:
+        stream.transport.close()
+    await asyncio.sleep(0.3)  # Or its closing would share the core with the next contender.
+    spent = {what: (after[what] - before[what]) * 1e6 / tokens for what in ("cpu", "gc")}
+    return spent | {"pause": after["pause"] * 1000}
+
+
+async def paced(scale: float) -> list[Row]:
+    collecting: dict[str, list[float]] = defaultdict(list)
+    pauses: dict[str, list[float]] = defaultdict(list)
+
+    async def sample(server: Server) -> float:
+        costs = await _costs(server)
+        collecting[server.name].append(costs["gc"])
+        pauses[server.name].append(costs["pause"])
+        return costs["cpu"]
+
+    main = "floor", "recipe", "thinkwire"
+    async with field(*main, "thinkwire-open") as servers:
+        s = await interleave(servers, int(21 * scale), sample)
+    cpu_samples["200 chats at 50 tokens/s"] = s
+    rest = {name: list(map(operator.sub, s[name], collecting[name])) for name in main}
+    shares, longest = (
+        ", ".join(f"{median(by_name[name]):.0f}" for name in main)
+        for by_name in (collecting, pauses)
+    )
+    return [
+        ("Overhead, 200 chats: recipe / ours", "2", overhead_ratio(s, "recipe", "thinkwire")),
+        ("The same, on streams that are open", "", overhead_ratio(s, "recipe", "thinkwire-open")),
+        ("The first, less garbage collection", "", overhead_ratio(rest, "recipe", "thinkwire")),
+        (
+            "Garbage collection: floor, recipe, ours",
+            "",
+            f"{shares} µs a token; longest pause {longest} ms",
+        ),
+    ]
+
+
+async def stores(scale: float) -> list[Row]:
+    async def sample(server: Server) -> float:
+        return (await _costs(server))["cpu"]
+
+    sqlite, redis, peer = "thinkwire on sqlite", "thinkwire on redis", "recipe-redis on redis"
+    async with field("floor", "thinkwire", sqlite, redis, peer) as servers:
+        s = cpu_samples["200 chats, by store"] = await interleave(servers, int(7 * scale), sample)
+    limit = "at most 1.25"
+    return [
+        ("CPU, 200 chats: ours on SQLite / on memory", limit, ratio(s, sqlite, "thinkwire")),
+        ("CPU, 200 chats: ours on Redis / on memory", limit, ratio(s, redis, "thinkwire")),
+        ("Overhead on Redis: recipe / ours", "3", overhead_ratio(s, peer, redis)),
+    ]
+
+
+async def capacity(scale: float) -> list[Row]:
+    latest = dict.fromkeys(("bare", "recipe", "thinkwire"), 8 * _STEP)
+
+    async def sample(server: Server) -> float:
+        """Steps up or down until two loads enclose the limit, and interpolates between them."""
+        p99, chats = {0: 0.0}, latest[server.name]
+        while chats not in p99:
+            p99[chats] = percentile(await paced_chats(server, chats), 0.99)
+            chats += _STEP if p99[chats] < _DELAY_LIMIT else -_STEP
+        held = max(load for load in p99 if p99[load] < _DELAY_LIMIT)
+        latest[server.name] = held or _STEP
+        return held + _STEP * (_DELAY_LIMIT - p99[held]) / (p99[held + _STEP] - p99[held])
+
+    async with field(*latest) as servers:
+        s = await interleave(servers, int(7 * scale), sample)
+    return [
+        (
+            "Chats on one core with p99 delay under 250 ms: ours / recipe",
+            "1.2",
+            ratio(s, "thinkwire", "recipe"),
+        ),
+        ("The same: bare writes / recipe", "", ratio(s, "bare", "recipe")),
+        ("Those chats: bare writes, recipe, ours", "", ", ".join(map(spread, s.values()))),
+    ]
