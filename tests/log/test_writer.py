@@ -3,13 +3,16 @@
 import asyncio
 import threading
 import time
+from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.logs import arrival, logged, of, stored_bytes, text
 from thinkwire import emit
 from thinkwire import events as ev
+from thinkwire.log import writer
 from thinkwire.log.batches import Batch
 from thinkwire.log.writer import BUSY_WINDOW, QUIET_WINDOW, Pacer
 from thinkwire.testing import ScriptedChatModel
@@ -38,6 +41,21 @@ def test_the_window_follows_the_load(hub):
         pacer.measure(now + second)
         windows.append(round(pacer.window, 3))
     assert windows == [QUIET_WINDOW, 0.05, BUSY_WINDOW, BUSY_WINDOW / 2, QUIET_WINDOW]
+
+
+@pytest.mark.parametrize(("stall", "wait"), [(0, BUSY_WINDOW), (0.03, 0.07), (0.3, QUIET_WINDOW)])
+def test_a_late_tick_brings_the_next_one_closer(hub, monkeypatch, stall, wait):
+    now, armed = 0, []
+    monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(writer, "timers", SimpleNamespace(call_later=lambda *t: armed.append(t)))
+    pacer, holder = Pacer(hub.worker.pump), SimpleNamespace(release=lambda: None)
+    pacer.window = BUSY_WINDOW
+    pacer.hold(holder, now + BUSY_WINDOW)
+    [(delay, tick)] = armed
+    now += delay + stall
+    tick()
+    pacer.hold(holder, now + BUSY_WINDOW)
+    assert armed[1][0] == pytest.approx(wait)
 
 
 async def test_under_load_steps_share_the_window_and_still_arrive(hub):

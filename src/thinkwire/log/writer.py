@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from functools import partial
 
 from thinkwire import events as ev
 from thinkwire.log import timers
@@ -32,7 +33,7 @@ class Pacer:
         self.deliveries = 0
         self._sampled_at = time.monotonic()
         self._holding: deque[Writer] = deque()
-        self._armed_until = 0.0
+        self._armed_until = self._next_tick = 0.0
 
     def measure(self, now: float) -> None:
         if (elapsed := now - self._sampled_at) >= _LOAD_SAMPLE:
@@ -46,10 +47,12 @@ class Pacer:
         now = time.monotonic()
         # A time rather than a flag, so that a timer lost in a fork is soon replaced.
         if now >= self._armed_until:
-            self._armed_until = until
-            timers.call_later(until - now, self._release)
+            self._armed_until = due = self._next_tick if now < self._next_tick < until else until
+            timers.call_later(due - now, partial(self._tick, due))
 
-    def _release(self) -> None:
+    def _tick(self, due: float) -> None:
+        # After a stall, such as a garbage collection, the text that follows is late already.
+        self._next_tick = max(due + self.window, time.monotonic() + QUIET_WINDOW)
         for _ in range(len(self._holding)):
             self._holding.popleft().release()
         self.measure(time.monotonic())
