@@ -9,6 +9,8 @@ from tests.support.agents import HI, agent
 from tests.support.logs import eventually, logged
 from thinkwire import Hub, StoreUnavailable
 from thinkwire.log import channel, pump
+from thinkwire.log.channel import PAGE_BYTES
+from thinkwire.log.reader import Reader
 from thinkwire.stores import MemoryStore
 
 
@@ -63,3 +65,15 @@ async def test_an_idle_hub_lets_go_of_its_threads_and_works_again(store_url, mon
         await eventually(
             lambda: not [t for t in set(threading.enumerate()) - before if t.name in ours]
         )
+
+
+async def test_a_reader_that_lags_gets_huge_events_one_at_a_time(hub):
+    with Reader(hub.worker.pump, "c", None) as reader:
+        await reader.take()
+        for _ in range(5):
+            async with hub.run("c", message="x" * 2 * PAGE_BYTES):
+                pass
+        sizes = []
+        while batches := await reader.take():
+            sizes.append(sum(len(batch.frames()) for batch in batches))
+    assert sum(sizes) > 10 * PAGE_BYTES and max(sizes) < 3 * PAGE_BYTES

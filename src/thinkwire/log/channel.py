@@ -252,7 +252,9 @@ class Channel:
         after = self.position.offset
         tail = self.tail
         if self.listeners and entries and after + len(entries) == position.offset:
-            if len(tail) >= _TAIL_BATCHES:
+            if sum(map(len, entries)) > PAGE_BYTES:
+                tail.clear()  # Or a few huge events would be kept, and handed over, all at once.
+            elif len(tail) >= _TAIL_BATCHES:
                 del tail[next(iter(tail))]
             tail[after] = Batch(position.epoch, position.offset, tuple(entries))
         else:
