@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.logs import arrival, logged, of, stored_bytes, text
-from thinkwire import emit
+from tests.support.logs import arrival, logged, stored_bytes, text
 from thinkwire import events as ev
 from thinkwire.log import writer
 from thinkwire.log.batches import Batch
@@ -62,15 +61,6 @@ async def test_under_load_steps_share_the_window_and_still_arrive(hub):
     hub.worker.pacer.window = BUSY_WINDOW
     await hub.start("c", ScriptedChatModel([[60]]), "hi")
     await arrival(hub, "llm_start")
-
-
-async def test_a_flood_of_other_events_is_load_too(hub):
-    async with hub.run("c"):
-        for number in range(2000):
-            emit("row", number)
-        hub.worker.pacer.measure(time.monotonic() + 0.1)
-        assert hub.worker.pacer.window > QUIET_WINDOW
-    assert [event.data for event in of(await logged(hub), "custom")] == list(range(2000))
 
 
 async def test_threads_that_write_at_once_lose_nothing(hub):

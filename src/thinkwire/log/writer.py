@@ -98,7 +98,6 @@ class Writer:
     def send(self, event: ev.RunEvent) -> None:
         if self._lanes:
             self.release()
-        self._count(1)
         self._pacer.measure(time.monotonic())
         self._queue(event)
         # Steps come in flurries, and under load a send for each costs more than it shows.
@@ -130,16 +129,13 @@ class Writer:
             now = time.monotonic()
             self._is_holding = False
             for lane in self._lanes:
-                self._count(len(lane.held))
+                self._pacer.deliveries += len(lane.held) * (len(self._channel.listeners) or 1)
                 self._queue(lane.kind(step_id=lane.step_id, text="".join(lane.held)))
                 lane.held.clear()
                 lane.sent_at = now
             self._lanes.clear()
             if self._channel.queue:
                 self._pump.touch(self._channel)
-
-    def _count(self, events: int) -> None:
-        self._pacer.deliveries += events * (len(self._channel.listeners) or 1)
 
     def _queue(self, event: ev.BaseEvent) -> None:
         entry = ev.encode(event)
