@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 import redis
 from hypothesis import given
@@ -30,9 +32,13 @@ class TestRedis(StoreContract):
             )
 
 
-@given(st.lists(st.lists(st.integers(0, 400), max_size=5), max_size=30), st.integers(1, 900))
-def test_a_trimmed_memory_log_is_the_end_of_what_was_written(batches, page_bytes):
-    written, cap = [], 2500
+@given(
+    batches=st.lists(st.lists(st.integers(0, 3000), max_size=5), max_size=30),
+    page_bytes=st.integers(1, 9000),
+    cap=st.sampled_from([2500, 20_000]),
+)
+def test_a_trimmed_memory_log_is_the_end_of_what_was_written(batches, page_bytes, cap):
+    written = []
     store = MemoryStore(max_bytes=cap).connect(lambda _: None)
     record = Record(epoch="e", version="v", state=b"{}", touched=1, pinned=True)
     store.write([Write(channel="c", expect="", record=record)])
@@ -47,3 +53,20 @@ def test_a_trimmed_memory_log_is_the_end_of_what_was_written(batches, page_bytes
             [page] = store.read([Read("c", first - 1 + len(found), page_bytes)])
         assert found == written[first - 1 :] and sum(map(len, found)) < cap
         assert first == 1 or sum(map(len, written)) > cap / 4
+
+
+@pytest.mark.parametrize(("channels", "size"), [(1, 60), (8, 900), (4000, 60)])
+def test_the_memory_cap_means_real_memory(channels, size):
+    cap = 2**21
+    store = MemoryStore(max_bytes=cap).connect(lambda _: None)
+    tracemalloc.start()
+    try:
+        for number in range(3 * cap // (20 * size)):
+            name = f"c{number % channels}"
+            record = Record(epoch="e", version="v", state=b"{}", touched=1, pinned=channels < 9)
+            [page] = store.read([Read(name)])
+            entries = [b"x" * size] * 20
+            store.write([Write(channel=name, expect=page.version, entries=entries, record=record)])
+        assert 0.7 * cap < tracemalloc.get_traced_memory()[1] < 1.1 * cap
+    finally:
+        tracemalloc.stop()

@@ -3,8 +3,7 @@
 import heapq
 import threading
 import time
-from array import array
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Sequence
 
@@ -13,49 +12,56 @@ from msgspec import Struct, field
 from thinkwire.stores.contract import Listing, OnChange, Page, Read, Record, Write, folder_of
 
 # What CPython spends besides the payload, so that the cap means real memory.
-_ENTRY_OVERHEAD = 8
 _MARK_OVERHEAD = 96
 _CHANNEL_OVERHEAD = 1024
+
+_BLOCK_BYTES = 4096
 _SWEEP_SECONDS = 1
 
 
 class _Channel(Struct, gc=False):
-    """Its entries share one buffer: as objects, each would lengthen every full collection."""
-
     record: Record
-    lines: bytearray = field(default_factory=bytearray)
-    bounds: "array[int]" = field(default_factory=lambda: array("Q", [0]))
-    """Where each entry starts and the last one ends, counting trimmed bytes too."""
-    trimmed: int = 0
+    blocks: list[bytes] = field(default_factory=lambda: [b""])
+    """Entries as lines. An object for each would lengthen every full garbage collection."""
+    starts: list[int] = field(default_factory=lambda: [0])
+    """For each block, the number of the entry before it."""
     head: int = 0
     marks: dict[str, None] = field(default_factory=dict)
     expires: float | None = None
     size: int = 0
 
+    @property
+    def trimmed(self) -> int:
+        return self.starts[0]
+
     def extend(self, entries: Sequence[bytes]) -> int:
         """Returns the bytes added."""
-        start = end = self.bounds[-1]
-        for entry in entries:
-            self.lines += entry + b"\n"
-            self.bounds.append(end := end + len(entry) + 1)
+        if entries and len(self.blocks[-1]) >= _BLOCK_BYTES:
+            self.blocks.append(b"")
+            self.starts.append(self.head)
+        lines = b"\n".join([*entries, b""])
+        self.blocks[-1] += lines
         self.head += len(entries)
-        return end - start + _ENTRY_OVERHEAD * len(entries)
+        return len(lines)
 
-    def page(self, after: int, max_bytes: int) -> list[bytes]:
-        bounds, count = self.bounds, self.head - self.trimmed
-        start = max(after - self.trimmed, 0)
-        if start >= count or max_bytes <= 0:
-            return []
-        end = bisect_left(bounds, bounds[start] + max_bytes, hi=count)
-        text = self.lines[bounds[start] - bounds[0] : bounds[end] - bounds[0] - 1]
-        return bytes(text).split(b"\n")
+    def page(self, after: int, room: int) -> list[bytes]:
+        found, after = [], max(after, self.trimmed)
+        while room > 0 and after < self.head:
+            index = bisect_right(self.starts, after) - 1
+            for entry in self.blocks[index].split(b"\n")[after - self.starts[index] : -1]:
+                if room > 0:
+                    found.append(entry)
+                    room -= len(entry)
+                    after += 1
+        return found
 
-    def trim(self, count: int) -> int:
+    def trim(self, through: int) -> int:
         """Returns the bytes freed."""
-        length = self.bounds[count] - self.bounds[0]
-        del self.lines[:length], self.bounds[:count]
-        self.trimmed += count
-        return length + _ENTRY_OVERHEAD * count
+        count = bisect_right(self.starts, through)
+        rest = self.blocks[count - 1].split(b"\n", through - self.starts[count - 1])[-1]
+        freed = sum(map(len, self.blocks[:count])) - len(rest)
+        self.blocks[:count], self.starts[:count] = [rest], [through]
+        return freed
 
 
 class MemoryStore:
@@ -146,11 +152,11 @@ class MemoryStore:
             if idle := next((name for name in self._evictable if name != sparing), None):
                 self._drop(idle)
                 continue
-            largest = max(self._channels.values(), key=lambda channel: len(channel.lines))
-            if not largest.lines:
+            largest = max(self._channels.values(), key=lambda c: c.size if c.blocks[0] else 0)
+            if not largest.blocks[0]:
                 return
             # A quarter at a time, so that the search above is rare.
-            freed = largest.trim((largest.head - largest.trimmed) // 4 + 1)
+            freed = largest.trim(largest.trimmed + (largest.head - largest.trimmed) // 4 + 1)
             largest.size -= freed
             self._size -= freed
 
