@@ -1,5 +1,6 @@
 """A turn loads its graph's thread once, although we look at it before the graph does."""
 
+import copy
 from dataclasses import dataclass
 
 import pytest
@@ -10,7 +11,8 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import MessagesState
 from langgraph.types import Command, interrupt
 
-from tests.support.agents import HI, agent, call_then_echo, pipeline, search, side_by_side
+from tests.support.agents import HI, agent, call_then_echo, hang, pipeline, search, side_by_side
+from tests.support.logs import arrival
 from thinkwire.testing import call
 
 THREAD = {"configurable": {"thread_id": "c"}}
@@ -53,7 +55,7 @@ async def test_a_node_that_reads_the_thread_gets_it_fresh(hub, saver, second):
 
     async def count(state, config):
         lent = config["configurable"]["__pregel_checkpointer"]
-        assert isinstance(lent, type(saver))
+        assert isinstance(lent, type(saver)) and type(copy.copy(lent)) is type(saver)
         counts.append(len((await lent.aget_tuple(THREAD)).checkpoint["channel_values"]["messages"]))
 
     graph = pipeline(saver, first=lambda _: {"messages": [("ai", "ok")]}, count=count)
@@ -79,6 +81,26 @@ async def test_pending_writes_end_up_as_they_would_without_us(hub):
         await turn(hub, ours)
         await plain.ainvoke(HI, THREAD)
     assert await thread(ours) == await thread(plain)
+
+
+class TenantSaver(InMemorySaver):
+    """Only a config with the right metadata finds a thread."""
+
+    async def aget_tuple(self, config):
+        is_theirs = config.get("metadata", {}).get("tenant") == "acme"
+        return await super().aget_tuple(config) if is_theirs else None
+
+
+async def test_a_saver_that_reads_other_config_keeps_its_thread_and_has_it_mended(hub):
+    config = {"metadata": {"tenant": "acme"}}
+    graph = agent([[call("hang")], "Hello."], [hang], checkpointer=TenantSaver())
+    run = await hub.start("c", graph, HI, config=config)
+    await arrival(hub, "tool_start")
+    await hub.cancel("c")
+    await run.wait()
+    await turn(hub, graph, config=config)
+    messages = (await graph.aget_state(THREAD | config)).values["messages"]
+    assert [message.type for message in messages] == ["human", "ai", "tool", "human", "ai"]
 
 
 @dataclass

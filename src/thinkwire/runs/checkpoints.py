@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 
@@ -44,16 +45,17 @@ def mend(runnable: object, config: RunnableConfig, value: Any) -> Any:
     if not may_need_mending(runnable, value):
         return value
     graph = entry_of(runnable)
-    seen = graph.get_state({"configurable": config["configurable"]})
-    return _with_missing_results(value, seen, graph.get_state(seen.config) if seen.tasks else seen)
+    seen = graph.get_state(config)
+    kept = graph.get_state(merge_configs(config, seen.config)) if seen.tasks else seen
+    return _with_missing_results(value, seen, kept)
 
 
 async def mend_async(runnable: object, config: RunnableConfig, value: Any) -> Any:
     if not may_need_mending(runnable, value):
         return value
     graph = entry_of(runnable)
-    seen = await graph.aget_state({"configurable": config["configurable"]})
-    kept = await graph.aget_state(seen.config) if seen.tasks else seen
+    seen = await graph.aget_state(config)
+    kept = await graph.aget_state(merge_configs(config, seen.config)) if seen.tasks else seen
     return _with_missing_results(value, seen, kept)
 
 

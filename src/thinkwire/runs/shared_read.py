@@ -4,7 +4,7 @@ A load takes as long as the conversation is long, and comes before the first tok
 """
 
 import copy
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
@@ -16,7 +16,9 @@ T = TypeVar("T")
 def sharing_first_read(runnable: T) -> T:
     """A stand-in for one `aget_state` and the call that follows it. The original is untouched."""
     saver = getattr(runnable, "checkpointer", None)
-    if type(runnable) is not CompiledStateGraph or not isinstance(saver, BaseCheckpointSaver):
+    # A user's own saver might find a thread by more than its address.
+    is_stock = type(saver).__module__.startswith("langgraph.checkpoint.")
+    if type(runnable) is not CompiledStateGraph or not (saver and is_stock):
         return runnable
     graph = copy.copy(runnable)  # Its own `copy` would validate it again.
     vars(graph)["checkpointer"] = _SharedRead(saver)
@@ -24,7 +26,7 @@ def sharing_first_read(runnable: T) -> T:
 
 
 class _SharedRead:
-    """The saver in all respects, but that its second read may be answered by its first."""
+    """Passes everything on to a saver, but may answer its second read with its first."""
 
     def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
         self._saver = saver
@@ -37,6 +39,9 @@ class _SharedRead:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._saver, name)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return self._saver.__reduce_ex__(protocol)
 
     def with_allowlist(self, types: Any) -> Any:
         """A strict graph calls this for each use, and mostly gets the same saver back."""
