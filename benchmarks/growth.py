@@ -1,6 +1,7 @@
 """Everything else, at one size and at ten times it. Nothing should grow faster than its input."""
 
 import asyncio
+import random
 import secrets
 import subprocess
 import sys
@@ -110,8 +111,11 @@ async def _beside_floor(
     name: str, first: tuple[Action, Action], later: tuple[Action, Action]
 ) -> Row:
     """Each pair is ours, then the same turn with a no-op handler."""
-    rounds = [[await _timed(action, 1) for action in (*first, *later)] for _ in range(21)]
-    small, small_floor, large, large_floor = map(median, zip(*rounds, strict=True))
+    times: dict[Action, list[float]] = {action: [] for action in (*first, *later)}
+    for number in range(31):
+        for action in random.Random(number).sample(list(times), len(times)):
+            times[action].append(await _timed(action, 1))
+    small, small_floor, large, large_floor = map(median, times.values())
     _, result, growth = _row(name, small, large)
     return name, f"{result} ({small_floor:.2f} and {large_floor:.2f} with a no-op handler)", growth
 
@@ -150,7 +154,8 @@ async def _with_checkpointer() -> Row:
     for thread in ("ours", "floor"):
         await floor(thread, earlier_turns=1000)
     later = partial(ours, "ours"), partial(floor, "floor")
-    return await _beside_floor("A turn, 1st and 1,000th, with a checkpointer", (ours, floor), later)
+    name = "A turn with a checkpointer that holds no messages, and 2,000"
+    return await _beside_floor(name, (ours, floor), later)
 
 
 async def long_conversations(scale: float) -> list[Row]:

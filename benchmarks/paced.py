@@ -78,12 +78,16 @@ async def paced(scale: float) -> list[Row]:
     )
     return [
         ("Overhead, 200 chats: recipe / ours", "2", overhead_ratio(s, "recipe", "thinkwire")),
-        ("The same, on streams that are open", "", overhead_ratio(s, "recipe", "thinkwire-open")),
+        (
+            "The same, without opening and closing our streams",
+            "",
+            overhead_ratio(s, "recipe", "thinkwire-open"),
+        ),
         ("The first, less garbage collection", "", overhead_ratio(rest, "recipe", "thinkwire")),
         (
             "Garbage collection: floor, recipe, ours",
             "",
-            f"{shares} µs a token; longest pause {longest} ms",
+            f"{shares} µs a token; a round's longest pause {longest} ms",
         ),
     ]
 
