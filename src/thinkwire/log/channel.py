@@ -166,7 +166,7 @@ class Channel:
         It allocates next to nothing that the garbage collector counts: a tick plans every busy
         channel at once, and would bring on the full collections that dominate under load.
         """
-        state, appends = self.state, cast(list[Append], self._pending)
+        state, appends = self.state, cast("list[Append]", self._pending)
         entries = tuple([op.entry for op in appends if state.is_writing(op.run_id)])
         write = Write(channel=self.key, expect=self._version, entries=entries) if entries else None
         return Attempt(len(appends), state, write)

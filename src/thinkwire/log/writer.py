@@ -47,8 +47,10 @@ class Pacer:
         now = time.monotonic()
         # A time rather than a flag, so that a timer lost in a fork is soon replaced.
         if now >= self._armed_until:
-            self._armed_until = due = self._next_tick if now < self._next_tick < until else until
-            timers.call_later(due - now, partial(self._tick, due))
+            if self._next_tick > now:
+                until = min(until, self._next_tick)
+            self._armed_until = until
+            timers.call_later(until - now, partial(self._tick, until))
 
     def _tick(self, due: float) -> None:
         # After a stall, such as a garbage collection, the text that follows is late already.
@@ -98,11 +100,11 @@ class Writer:
     def send(self, event: ev.RunEvent) -> None:
         if self._lanes:
             self.release()
-        self._pacer.measure(time.monotonic())
+        self._pacer.measure(now := time.monotonic())
         self._queue(event)
         # Steps come in flurries, and under load a send for each costs more than it shows.
         if self._pacer.window > QUIET_WINDOW:
-            self._hold(time.monotonic() + self._pacer.window)
+            self._hold(now + self._pacer.window)
         else:
             self._pump.touch(self._channel)
             self._pump.flush()

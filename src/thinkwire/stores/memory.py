@@ -49,10 +49,10 @@ class _Channel(Struct, gc=False):
         while room > 0 and after < self.head:
             index = bisect_right(self.starts, after) - 1
             for entry in self.blocks[index].split(b"\n")[after - self.starts[index] : -1]:
-                if room > 0:
-                    found.append(entry)
-                    room -= len(entry)
-                    after += 1
+                found.append(entry)
+                after += 1
+                if (room := room - len(entry)) <= 0:
+                    break
         return found
 
     def trim(self, through: int) -> int:
