@@ -83,7 +83,11 @@ async def paced(scale: float) -> list[Row]:
             "",
             overhead_ratio(s, "recipe", "thinkwire-open"),
         ),
-        ("The first, less garbage collection", "", overhead_ratio(rest, "recipe", "thinkwire")),
+        (
+            "Overhead, 200 chats, less garbage collection",
+            "",
+            overhead_ratio(rest, "recipe", "thinkwire"),
+        ),
         (
             "Garbage collection: floor, recipe, ours",
             "",
