@@ -42,19 +42,19 @@ def test_the_window_follows_the_load(hub):
     assert windows == [QUIET_WINDOW, 0.05, BUSY_WINDOW, BUSY_WINDOW / 2, QUIET_WINDOW]
 
 
-@pytest.mark.parametrize(("stall", "wait"), [(0, BUSY_WINDOW), (0.03, 0.07), (0.3, QUIET_WINDOW)])
-def test_a_late_tick_brings_the_next_one_closer(hub, monkeypatch, stall, wait):
-    now, armed = 0, []
+@pytest.mark.parametrize(("stall", "wait"), [(0, 0), (0.01, 0), (0.3, QUIET_WINDOW / 2)])
+def test_after_a_stall_held_text_waits_once_for_what_piled_up(hub, monkeypatch, stall, wait):
+    now, armed, released = 0, [], []
     monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: now))
     monkeypatch.setattr(writer, "timers", SimpleNamespace(call_later=lambda *t: armed.append(t)))
-    pacer, holder = Pacer(hub.worker.pump), SimpleNamespace(release=lambda: None)
-    pacer.window = BUSY_WINDOW
-    pacer.hold(holder, now + BUSY_WINDOW)
-    [(delay, tick)] = armed
-    now += delay + stall
-    tick()
-    pacer.hold(holder, now + BUSY_WINDOW)
-    assert armed[1][0] == pytest.approx(wait)
+    holder = SimpleNamespace(release=lambda: released.append(now))
+    Pacer(hub.worker.pump).hold(holder, BUSY_WINDOW)
+    late = 0
+    while armed and now < 5:
+        delay, fire = armed.pop()
+        now, late = now + delay + stall, late + stall
+        fire()
+    assert released == [pytest.approx(BUSY_WINDOW + late + wait)]
 
 
 async def test_under_load_steps_share_the_window_and_still_arrive(hub):

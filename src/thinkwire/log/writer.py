@@ -19,6 +19,10 @@ _WINDOW_PER_DELIVERY = 25e-6
 _LOAD_SAMPLE = 0.1
 _HALF_LIFE = 1.0
 """The window narrows slowly, since a process that has stalled looks idle just when it is not."""
+_STALL = 2 * QUIET_WINDOW
+"""A timer this late was held up with the whole process, as by a garbage collection."""
+_CATCH_UP = QUIET_WINDOW / 2
+"""Lets the text that piled up in a stall join the send, rather than wait another window."""
 
 OUTAGE_BYTES = 8 * 2**20
 """What a run may queue while the store is down: hours of a model's output."""
@@ -33,7 +37,7 @@ class Pacer:
         self.deliveries = 0
         self._sampled_at = time.monotonic()
         self._holding: deque[Writer] = deque()
-        self._armed_until = self._next_tick = 0.0
+        self._armed_until = 0.0
 
     def measure(self, now: float) -> None:
         if (elapsed := now - self._sampled_at) >= _LOAD_SAMPLE:
@@ -47,14 +51,18 @@ class Pacer:
         now = time.monotonic()
         # A time rather than a flag, so that a timer lost in a fork is soon replaced.
         if now >= self._armed_until:
-            if self._next_tick > now:
-                until = min(until, self._next_tick)
             self._armed_until = until
-            timers.call_later(until - now, partial(self._tick, until))
+            timers.call_later(until - now, partial(self._on_due, until))
 
-    def _tick(self, due: float) -> None:
-        # After a stall, such as a garbage collection, the text that follows is late already.
-        self._next_tick = max(due + self.window, time.monotonic() + QUIET_WINDOW)
+    def _on_due(self, due: float) -> None:
+        now = time.monotonic()
+        if now - due < _STALL:
+            self._tick()
+        else:
+            self._armed_until = now + _CATCH_UP
+            timers.call_later(_CATCH_UP, self._tick)
+
+    def _tick(self) -> None:
         for _ in range(len(self._holding)):
             self._holding.popleft().release()
         self.measure(time.monotonic())
