@@ -77,3 +77,19 @@ async def test_a_reader_that_lags_gets_huge_events_one_at_a_time(hub):
         while batches := await reader.take():
             sizes.append(sum(len(batch.frames()) for batch in batches))
     assert sum(sizes) > 10 * PAGE_BYTES and max(sizes) < 3 * PAGE_BYTES
+
+
+async def test_live_batches_are_shared_among_readers_and_not_kept_for_a_lone_one(hub):
+    async def next_batches(*readers):
+        async with hub.run("c"):
+            pass
+        return [await reader.take() for reader in readers]
+
+    with Reader(hub.worker.pump, "c", None) as first:
+        await first.take()
+        with Reader(hub.worker.pump, "c", None) as second:
+            await second.take()
+            ours, theirs = await next_batches(first, second)
+            assert ours[-1] is theirs[-1]
+        assert await next_batches(first) != [[]]
+        assert not hub.worker.pump.channel("c").tail

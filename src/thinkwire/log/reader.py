@@ -99,6 +99,8 @@ class Reader:
                 epoch, offset = batch.epoch, batch.head
             if batches:
                 self.position = Position(epoch, offset)
+                if len(self._channel.listeners) == 1:
+                    self._channel.tail = {}  # A batch that we drop unseen is still in the store.
         return batches
 
     def _gap(self, page: Page) -> ev.Reset | None:
