@@ -52,6 +52,14 @@ async def test_a_deleted_conversation_is_not_remembered(hub):
     assert len(model.prompts[1]) == 1
 
 
+async def test_a_first_message_sees_a_turn_that_the_apps_own_code_ran(hub):
+    await (await hub.start("c", ScriptedChatModel(["A"]), "a", message="a")).wait()
+    model = ScriptedChatModel(lambda messages: "".join(message.text for message in messages))
+    async with serving(create_app(hub, model, authorize=allow_all)) as client:
+        await send(client, "b")
+        assert (await arrival(hub, "run_end", nth=2)).answer == "aAb"
+
+
 async def test_the_same_message_id_always_gives_the_same_run(hub):
     model = ScriptedChatModel(lambda _: [0.1, "ok"])
     async with serving(create_app(hub, model, authorize=allow_all)) as client:

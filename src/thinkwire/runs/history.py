@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from thinkwire import events as ev
 from thinkwire.log.pump import Pump
 from thinkwire.log.reader import Reader
+from thinkwire.log.state import TurnStart
 from thinkwire.transcript import Fold, Transcript
 
 _CACHED_CHARACTERS = 16 * 2**20
@@ -45,6 +46,8 @@ class Histories:
         return known
 
     async def before(self, key: str, run_id: str) -> list[BaseMessage]:
+        if self._pump.channel(key).state.turn == TurnStart(run_id, after=0):
+            return []  # It begins the log.
         known = self.forget(key) or _Conversation()
         reader = Reader(self._pump, key, known.cursor)
         async for event in reader.backlog():
