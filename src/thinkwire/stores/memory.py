@@ -15,7 +15,7 @@ from thinkwire.stores.contract import Listing, OnChange, Page, Read, Record, Wri
 _MARK_OVERHEAD = 96
 _CHANNEL_OVERHEAD = 1024
 
-_BLOCK_BYTES = 4096
+_BLOCK_BYTES = 1024
 _SWEEP_SECONDS = 1
 
 
