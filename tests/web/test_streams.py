@@ -7,7 +7,10 @@ import psutil
 import pytest
 from fastapi import FastAPI
 from starlette.applications import Starlette
+from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import GZipMiddleware
+from starlette.responses import Response
+from starlette.routing import Route
 
 from tests.support.agents import HI, agent, call_then_echo
 from tests.support.logs import arrival, eventually, kinds, logged, of, text
@@ -45,6 +48,26 @@ async def test_it_works_under_a_mount(hub, host):
         assert (await stream.until("run_end")).run_id == response.json()["run_id"]
         assert (await client.get("/chat", follow_redirects=True)).url.path == "/chat/"
     check_rules(stream.events)
+
+
+async def test_middleware_added_to_the_app_sees_its_streams(hub):
+    app = app_for(hub)
+    app.add_middleware(CORSMiddleware, allow_origins=["*"])
+    origin = {"Origin": "http://localhost:5173"}
+    async with (
+        serving(app) as client,
+        client.stream("GET", "/channels/c/events", headers=origin) as response,
+    ):
+        assert response.headers["access-control-allow-origin"] == "*"
+
+
+@pytest.mark.parametrize("path", ["/mine", "/"])
+async def test_a_route_added_to_the_app_keeps_its_exception_handlers(hub, path):
+    app = app_for(hub)
+    app.routes.insert(1, Route(path, lambda request: 1 / 0))
+    app.add_exception_handler(ZeroDivisionError, lambda *_: Response(status_code=418))
+    async with serving(app) as client:
+        assert (await client.get(path)).status_code == 418
 
 
 async def test_a_run_goes_on_unwatched_and_a_reconnect_gets_the_rest(hub):

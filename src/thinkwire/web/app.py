@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -10,8 +11,8 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
-from starlette.types import Lifespan, Receive, Scope, Send
+from starlette.routing import BaseRoute, Match, Route
+from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from thinkwire.hub import Hub
 from thinkwire.web import pages
@@ -117,8 +118,30 @@ def route(method: str, path: str, endpoint: Endpoint) -> Route:
     return Route(path, _Responder(endpoint), methods=[method], name=f"{method} {path}")
 
 
+def _is_ours(route: BaseRoute) -> bool:
+    return isinstance(route, Route) and isinstance(route.app, _Responder)
+
+
+class _Application(Starlette):
+    def build_middleware_stack(self) -> ASGIApp:
+        """Our routes answer for their own errors, so they skip Starlette's two layers for that.
+
+        A stream would keep those alive, and pass through both on every send.
+        """
+        layers = super().build_middleware_stack()
+        ours = list(takewhile(_is_ours, self.routes))  # Any other may shadow those after it.
+
+        def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+            is_direct = any(route.matches(scope)[0] is Match.FULL for route in ours)
+            return (self.router if is_direct else layers)(scope, receive, send)
+
+        return layers if self.user_middleware else dispatch
+
+
 def application(routes: list[Route], lifespan: Lifespan[Starlette] | None = None) -> Starlette:
     async def no_route(request: Request, exception: Exception) -> Response:
         return refuse(exception)
 
-    return Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: no_route})
+    return _Application(
+        routes=routes, lifespan=lifespan, exception_handlers={HTTPException: no_route}
+    )
