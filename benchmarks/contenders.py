@@ -200,7 +200,6 @@ CONTENDERS: dict[str, Callable[[str], ASGIApp]] = {
     "langserve": langserve,
     "ag-ui-langgraph": ag_ui_langgraph,
     "thinkwire": lambda store: _thinkwire(store, make_agent()),
-    "thinkwire-open": lambda store: _thinkwire(store, make_agent()),
     "thinkwire-ag-ui": lambda store: _thinkwire(store, make_agent(checkpointer=InMemorySaver())),
     "thinkwire-ai-sdk": lambda store: _thinkwire(store, make_agent()),
     "thinkwire-channels": lambda store: _thinkwire(store, Model(streaming=True, uses_tools=False)),

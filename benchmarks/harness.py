@@ -54,14 +54,13 @@ class Exchange(asyncio.Protocol):
     def body(self) -> bytes:
         return b"".join(piece for _, piece in self.pieces)
 
-    async def finish(self, *, close: bool = True) -> "Exchange":
+    async def finish(self) -> "Exchange":
         async with asyncio.timeout(180):
             await self.ended.wait()
             # The marker may have come before the rest of its frame.
             while self.pieces and b"data:" in self.body and not self.pieces[-1][1].endswith(b"\n"):
                 await asyncio.sleep(0.001)
-        if close:
-            self.transport.close()
+        self.transport.close()
         return self
 
     def arrivals(self, tokens: int) -> list[float]:
@@ -115,18 +114,14 @@ class Server:
         await stream.began.wait()
         return stream
 
-    async def post(self, text: str, channel: str, stream: Exchange) -> Exchange:
-        """One turn on a stream that is open, and stays so."""
-        sending = await self.request(f"/channels/{channel}/messages", {"text": text})
-        stream.sent_at = (await sending.finish()).sent_at
-        return await stream.finish(close=False)
-
     async def turn(self, text: str, channel: str = "", after: str = "0") -> Exchange:
         """One turn, with all the requests and connections that this contender needs for it."""
         channel = channel or secrets.token_hex(8)
         message = {"id": secrets.token_hex(8), "role": "user"}
-        if self.name in ("thinkwire", "thinkwire-open") or self.name.endswith("-channels"):
-            stream = await self.post(text, channel, await self.listen(channel, after))
+        if self.name == "thinkwire" or self.name.endswith("-channels"):
+            stream = await self.listen(channel, after)
+            sending = await self.request(f"/channels/{channel}/messages", {"text": text})
+            stream.sent_at = (await sending.finish()).sent_at
         elif "ag-ui" in self.name:
             run = {"threadId": channel, "runId": channel, "messages": [message | {"content": text}]}
             extras: dict[str, Any] = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}

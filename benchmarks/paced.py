@@ -2,10 +2,8 @@
 
 import asyncio
 import operator
-import secrets
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from statistics import median
 
 from benchmarks.figures import Row, cpu_samples, overhead_ratio, percentile, ratio, spread
@@ -20,20 +18,13 @@ _DELAY_LIMIT = 250
 _STEP = 15
 
 
-async def paced_chats(
-    server: Server, chats: int, tokens: int = 300, pages: Sequence[tuple[str, Exchange]] = ()
-) -> list[float]:
-    """Chats that start within two seconds. Returns each token's delay, in milliseconds.
-
-    With `pages`, each has a channel whose stream is open already.
-    """
+async def paced_chats(server: Server, chats: int, tokens: int = 300) -> list[float]:
+    """Chats that start within two seconds. Returns each token's delay, in milliseconds."""
 
     async def chat(number: int) -> tuple[float, Exchange]:
         start = now + 2 * number / chats
         await asyncio.sleep(start - time.monotonic())
-        text = f"{tokens} {RATE} {start + LEAD}"
-        stream = await (server.post(text, *pages[number]) if pages else server.turn(text))
-        return start + LEAD, stream
+        return start + LEAD, await server.turn(f"{tokens} {RATE} {start + LEAD}")
 
     now = time.monotonic()
     return [
@@ -45,13 +36,9 @@ async def paced_chats(
 
 async def _costs(server: Server) -> dict[str, float]:
     """Microseconds per token in all and in the collector, and its longest pause in ms."""
-    channels = [secrets.token_hex(8) for _ in range(_CHATS) if server.name == "thinkwire-open"]
-    pages = [(channel, await server.listen(channel)) for channel in channels]
     before = await server.meters()
-    tokens = len(await paced_chats(server, _CHATS, pages=pages))
+    tokens = len(await paced_chats(server, _CHATS))
     after = await server.meters()
-    for _, stream in pages:
-        stream.transport.close()
     await asyncio.sleep(0.3)  # Or its closing would share the core with the next contender.
     spent = {what: (after[what] - before[what]) * 1e6 / tokens for what in ("cpu", "gc")}
     return spent | {"pause": after["pause"] * 1000}
@@ -68,8 +55,12 @@ async def paced(scale: float) -> list[Row]:
         return costs["cpu"]
 
     main = "floor", "recipe", "thinkwire"
-    async with field(*main, "thinkwire-open") as servers:
-        s = await interleave(servers, int(21 * scale), sample)
+    s: dict[str, list[float]] = {name: [] for name in main}
+    # Several processes each, so that one's luck with its memory does not count in every round.
+    for _ in range(max(int(6 * scale), 1)):
+        async with field(*main) as servers:
+            for name, costs in (await interleave(servers, 7, sample)).items():
+                s[name] += costs
     cpu_samples["200 chats at 50 tokens/s"] = s
     rest = {name: list(map(operator.sub, s[name], collecting[name])) for name in main}
     shares, longest = (
@@ -78,11 +69,6 @@ async def paced(scale: float) -> list[Row]:
     )
     return [
         ("Overhead, 200 chats: recipe / ours", "2", overhead_ratio(s, "recipe", "thinkwire")),
-        (
-            "The same, without opening and closing our streams",
-            "",
-            overhead_ratio(s, "recipe", "thinkwire-open"),
-        ),
         (
             "Overhead, 200 chats, less garbage collection",
             "",
