@@ -3,9 +3,10 @@
 import heapq
 import threading
 import time
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from msgspec import Struct, field
 
@@ -33,6 +34,10 @@ class _Channel(Struct, gc=False):
     @property
     def trimmed(self) -> int:
         return self.starts[0]
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.monotonic()
 
     def extend(self, entries: Sequence[bytes]) -> int:
         """Returns the bytes added."""
@@ -64,6 +69,30 @@ class _Channel(Struct, gc=False):
         return freed
 
 
+class _Folders:
+    """Each folder's channels in the order that they were touched, so that a page needs no sort."""
+
+    def __init__(self) -> None:
+        self._lists: dict[str, list[tuple[int, str]]] = {}
+
+    def add(self, name: str, touched: int) -> None:
+        insort(self._lists.setdefault(folder_of(name), []), (touched, name))
+
+    def remove(self, name: str, touched: int) -> None:
+        listed = self._lists[folder := folder_of(name)]
+        del listed[bisect_left(listed, (touched, name))]
+        if not listed:
+            del self._lists[folder]
+
+    def newest(self, folder: str | None, before: int | None) -> Iterator[str]:
+        def backwards(listed: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+            end = len(listed) if before is None else bisect_left(listed, (before, ""))
+            return (listed[index] for index in reversed(range(end)))
+
+        lists = self._lists.values() if folder is None else [self._lists.get(folder, [])]
+        return (name for _, name in heapq.merge(*map(backwards, lists), reverse=True))
+
+
 class MemoryStore:
     """Holds up to `max_bytes`, for one process. Everything is lost when the process ends.
 
@@ -79,7 +108,7 @@ class MemoryStore:
         self._lock = threading.RLock()
         self._channels: dict[str, _Channel] = {}
         self._evictable: OrderedDict[str, None] = OrderedDict()
-        self._folders: dict[str, set[str]] = {}
+        self._folders = _Folders()
         self._expiring: set[str] = set()
         self._next_sweep = 0.0
         self._connections: list[_Connection] = []
@@ -92,7 +121,7 @@ class MemoryStore:
 
     def _find(self, name: str) -> _Channel | None:
         channel = self._channels.get(name)
-        if channel and channel.expires is not None and channel.expires <= time.monotonic():
+        if channel and channel.has_expired:
             self._drop(name)
             return None
         return channel
@@ -107,10 +136,12 @@ class MemoryStore:
         if channel is None:
             assert record, "A write that creates a channel has a record."
             channel = self._channels[name] = _Channel(record)
-            self._folders.setdefault(folder_of(name), set()).add(name)
-            growth += _CHANNEL_OVERHEAD + len(record.state)
+            growth += _CHANNEL_OVERHEAD
+        elif record:
+            self._folders.remove(name, channel.record.touched)
+            growth -= len(channel.record.state)
         if record:
-            growth += len(record.state) - len(channel.record.state)
+            growth += len(record.state)
             self._set_record(name, channel, record)
         if write.mark:
             channel.marks[write.mark] = None
@@ -126,6 +157,7 @@ class MemoryStore:
 
     def _set_record(self, name: str, channel: _Channel, record: Record) -> None:
         channel.record = record
+        self._folders.add(name, record.touched)
         channel.expires = None if record.keep is None else time.monotonic() + record.keep
         if record.keep is not None:
             self._expiring.add(name)
@@ -171,10 +203,7 @@ class MemoryStore:
             self._size -= channel.size
             self._evictable.pop(name, None)
             self._expiring.discard(name)
-            folder = folder_of(name)
-            self._folders[folder].remove(name)
-            if not self._folders[folder]:
-                del self._folders[folder]
+            self._folders.remove(name, channel.record.touched)
             self._announce(name, but=by)
 
     def _announce(self, name: str, but: "_Connection | None") -> None:
@@ -209,14 +238,12 @@ class _Connection:
     def channels(self, folder: str | None, before: int | None, limit: int) -> list[Listing]:
         store = self._store
         with store._lock:
-            names = list(store._channels if folder is None else store._folders.get(folder, ()))
-            found = [
+            found = (
                 Listing(name, channel.record.touched, channel.record.state)
-                for name in names
-                if (channel := store._find(name))
-                and (before is None or channel.record.touched < before)
-            ]
-        return heapq.nlargest(limit, found, key=lambda listing: listing.touched)
+                for name in store._folders.newest(folder, before)
+                if not (channel := store._channels[name]).has_expired
+            )
+            return list(islice(found, limit))
 
     def close(self) -> None:
         with self._store._lock:
