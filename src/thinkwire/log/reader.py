@@ -99,8 +99,9 @@ class Reader:
                 epoch, offset = batch.epoch, batch.head
             if batches:
                 self.position = Position(epoch, offset)
+                # Nobody else needs them. One that comes in just now is read from the store.
                 if len(self._channel.listeners) == 1:
-                    self._channel.tail = {}  # A batch that we drop unseen is still in the store.
+                    self._channel.tail = {}
         return batches
 
     def _gap(self, page: Page) -> ev.Reset | None:
