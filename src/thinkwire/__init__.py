@@ -18,7 +18,7 @@ from thinkwire.errors import (
 )
 from thinkwire.hub import Hub
 from thinkwire.runs.asking import aask, ask, ask_user, emit, make_ask_user, progress
-from thinkwire.runs.feeding import Run
+from thinkwire.runs.blocks import Run
 from thinkwire.stores import Store
 from thinkwire.web.access import allow_all, browser_session
 from thinkwire.web.app import create_app

@@ -16,27 +16,27 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-class Record(msgspec.Struct, omit_defaults=True):
+class JsonObject(msgspec.Struct, omit_defaults=True):
     """A JSON object whose absent values are left out."""
 
 
-class Message(Record):
+class Message(JsonObject):
     id: str
     text: str
 
 
-class Error(Record):
+class Error(JsonObject):
     code: str
     message: str
 
 
-class ToolCall(Record):
+class ToolCall(JsonObject):
     name: str
     id: str | None = None
     args: Any = None
 
 
-class Usage(Record):
+class Usage(JsonObject):
     input_tokens: int
     output_tokens: int
     total_tokens: int
@@ -51,7 +51,7 @@ class Usage(Record):
         )
 
 
-class BaseEvent(Record, tag_field="type", kw_only=True):
+class BaseEvent(JsonObject, tag_field="type", kw_only=True):
     cursor: str | None = None
     """Set by `Hub.events`, to continue from. On the wire it is the frame's `id`."""
 

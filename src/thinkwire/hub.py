@@ -11,17 +11,17 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.types import Command
 
 from thinkwire import events as ev
-from thinkwire.capture.attempts import digest, fresh_id
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import StreamHandler
 from thinkwire.capture.visibility import Detail, ToolView, Visibility
+from thinkwire.ids import digest, fresh_id
 from thinkwire.log.leases import Leases
 from thinkwire.log.listing import ChannelList, list_channels
 from thinkwire.log.pump import Pump
 from thinkwire.log.reader import Reader
 from thinkwire.runs import shutdown
 from thinkwire.runs.answering import take_answer
-from thinkwire.runs.feeding import Block, Run, new_handler
+from thinkwire.runs.blocks import Run, RunBlock, new_handler
 from thinkwire.runs.history import Histories, read_transcript
 from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.stopping import delete_channel, stop_everything
@@ -117,10 +117,10 @@ class Hub:
         name: str | None = None,
         message: str | None = None,
         guardrails: Guardrails | None = None,
-    ) -> Block:
+    ) -> RunBlock:
         """A `with` or `async with` block that is one run; with `message`, a turn."""
         key = self._key_to_write(channel_id, user)
-        return Block(
+        return RunBlock(
             self.worker, key, None if name is None else str(name), _message(message), guardrails
         )
 

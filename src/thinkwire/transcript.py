@@ -7,7 +7,7 @@ import msgspec
 from thinkwire import events as ev
 
 
-class Step(ev.Record):
+class Step(ev.JsonObject):
     """A step's start and end events in one, with its text."""
 
     id: str
@@ -38,7 +38,7 @@ class Step(ev.Record):
     error: ev.Error | None = None
 
 
-class Question(ev.Record):
+class Question(ev.JsonObject):
     id: str
     kind: ev.QuestionKind
     text: str
@@ -54,7 +54,7 @@ class Question(ev.Record):
     closed_at: int | None = None
 
 
-class Run(ev.Record):
+class FoldedRun(ev.JsonObject):
     """A run together with the runs that resumed it, whose ids are in `resumed_as`."""
 
     id: str
@@ -73,9 +73,9 @@ class Run(ev.Record):
     error: ev.Error | None = None
 
 
-class Transcript(ev.Record):
+class Transcript(ev.JsonObject):
     cursor: str
-    runs: list[Run]
+    runs: list[FoldedRun]
 
 
 _ENVELOPE = frozenset({"cursor", "run_id", "ts", "step_id", "question_id"})
@@ -92,8 +92,8 @@ class Fold:
         self._forget()
 
     def _forget(self) -> None:
-        self._order: list[Run] = []
-        self._runs: dict[str, Run] = {}
+        self._order: list[FoldedRun] = []
+        self._runs: dict[str, FoldedRun] = {}
         self._steps: dict[str, Step] = {}
         self._questions: dict[str, Question] = {}
         # Joined when read: appending to a string attribute would copy it for every token.
@@ -114,18 +114,18 @@ class Fold:
         else:
             self._apply_to(self._run_of(event), event)
 
-    def _run_of(self, event: ev.RunEvent) -> Run:
+    def _run_of(self, event: ev.RunEvent) -> FoldedRun:
         run = self._runs.get(event.run_id)
         if run is None and isinstance(event, ev.RunStart) and event.resumes in self._runs:
             run = self._runs[event.resumes]
             run.resumed_as = [*(run.resumed_as or ()), event.run_id]
         elif run is None:
-            run = Run(event.run_id, "running", event.ts, [], [], [])
+            run = FoldedRun(event.run_id, "running", event.ts, [], [], [])
             self._order.append(run)
         self._runs[event.run_id] = run
         return run
 
-    def _apply_to(self, run: Run, event: ev.RunEvent) -> None:
+    def _apply_to(self, run: FoldedRun, event: ev.RunEvent) -> None:
         match event:
             case ev.StepStart():
                 self._start_step(run, event)
@@ -152,7 +152,7 @@ class Fold:
                 asked = self._questions[event.question_id]
                 asked.outcome, asked.answer, asked.closed_at = event.outcome, event.answer, event.ts
 
-    def _start_step(self, run: Run, event: ev.StepStart) -> None:
+    def _start_step(self, run: FoldedRun, event: ev.StepStart) -> None:
         kind = event.type.removesuffix("_start")
         step = Step(event.step_id, kind, "running", event.ts, **_payload(event))
         if earlier := self._steps.get(step.id):

@@ -1,16 +1,8 @@
 """Step ids that attempts at one tool call or node share, and different steps never do."""
 
-import hashlib
-import secrets
 from dataclasses import dataclass
 
-
-def fresh_id() -> str:
-    return secrets.token_hex(8)
-
-
-def digest(*parts: object) -> str:
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+from thinkwire.ids import digest
 
 
 @dataclass(slots=True)

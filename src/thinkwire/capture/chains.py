@@ -13,17 +13,17 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from thinkwire import events as ev
+from thinkwire.capture import upstream
 from thinkwire.capture.answers import answer_in, output_in
-from thinkwire.capture.attempts import digest
 from thinkwire.capture.calls import Call, is_resume
 from thinkwire.capture.display import display
 from thinkwire.capture.messages import messages_in, text_of, trailing_results
 from thinkwire.capture.tools import ToolSpan, report_unrun_calls, same_input
 from thinkwire.capture.tree import Interrupted, Span, Start
+from thinkwire.ids import digest
 
 _FOLDED_NODES = re.compile(r"model|agent|tools|__start__|.*\.(before|after)_(model|agent)")
 _HISTORY_PLUMBING = ("insert_history", "load_history", "check_sync_or_async")
-_AGENT_FACTORIES = ("langchain_create_agent", "deepagents")
 
 
 @lru_cache(maxsize=1024)
@@ -48,7 +48,7 @@ class ChainSpan(Span):
     is_graph = False
     """Known only once its first node starts: until then a graph looks like any other chain."""
     _input: Any = None
-    _thread = ""
+    _thread_id = ""
     _is_factory_agent = _routes_direct_results = _wrote_output = False
     _superstep: Any = None
     _siblings = 0
@@ -62,15 +62,15 @@ class ChainSpan(Span):
         tree, parent, metadata = self.tree, self.parent, start.metadata
         self._input = start.input
         self._hidden = "langsmith:hidden" in start.tags
-        self._is_factory_agent = metadata.get("ls_integration") in _AGENT_FACTORIES
-        self._thread = str(metadata.get("thread_id") or "")
+        self._is_factory_agent = upstream.is_factory_agent(metadata)
+        self._thread_id = str(metadata.get("thread_id") or "")
         if self._is_node(start):
             self._open_node(start)
             return
         if parent is None:
             self._note_user_input(start.input)
-        if self.name == "route_tool_responses" and isinstance(graph := self._graph(), ChainSpan):
-            # `create_react_agent` adds this router only for `return_direct` tools.
+        graph = self._graph()
+        if self.name == upstream.DIRECT_RESULT_ROUTER and isinstance(graph, ChainSpan):
             graph._routes_direct_results = True
         if tree.visibility.debug or self._is_named_chain(start):
             self._show_unless_root()
@@ -82,7 +82,7 @@ class ChainSpan(Span):
             return False
         if self.parent:
             return self.namespace != self.parent.namespace
-        return any(tag.startswith("graph:step:") for tag in start.tags)
+        return upstream.has_node_tag(start.tags)
 
     def _open_node(self, start: Start) -> None:
         tree, graph = self.tree, self.parent
@@ -126,9 +126,9 @@ class ChainSpan(Span):
         # Other input leaves a pause alone, since it may be for another graph on the same thread.
         if is_resume(self._input):
             tree.calls.resume(self._input)
-            if tree.interrupted and tree.interrupted.thread == self._thread:
+            if tree.interrupted and tree.interrupted.thread_id == self._thread_id:
                 tree.interrupted = None
-            tree.host.on_resume(self._thread)
+            tree.host.on_resume(self._thread_id)
 
     def _graph(self) -> Span | None:
         return self.node.parent if self.node else None
@@ -197,14 +197,14 @@ class ChainSpan(Span):
     def _pause(self, interrupts: Sequence[Interrupt], *, resumable: bool = True) -> None:
         if self.tool is None and self.node is None:
             tree, self._is_paused = self.tree, True
-            tree.interrupted = tree.interrupted or Interrupted(self._thread if resumable else "")
+            tree.interrupted = tree.interrupted or Interrupted(self._thread_id if resumable else "")
             tree.interrupted.interrupts |= {interrupt.id: interrupt for interrupt in interrupts}
 
     def fail(self, exception: BaseException) -> None:
         graph = self.parent if self.node is self else None
         if isinstance(exception, GraphInterrupt) and isinstance(graph, ChainSpan):
             # A handler that came by context, not by config, never gets `on_interrupt`.
-            graph._pause(exception.args[0], resumable=has_checkpointer(exception))
+            graph._pause(exception.args[0], resumable=upstream.has_checkpointer(exception))
         self._input = None
         super().fail(exception)
 
@@ -248,12 +248,3 @@ class ChainSpan(Span):
 
     def end_event(self, **fields: Any) -> ev.StepEnd:
         return ev.ChainEnd(**fields)
-
-
-def has_checkpointer(interrupt: GraphInterrupt) -> bool:
-    """No callback says so. The config that `interrupt()` saw does, and the traceback has it."""
-    traceback = interrupt.__traceback__
-    while traceback and traceback.tb_next:
-        traceback = traceback.tb_next
-    config = traceback.tb_frame.f_locals.get("conf") if traceback else None
-    return not isinstance(config, dict) or bool(config.get("__pregel_checkpointer", True))

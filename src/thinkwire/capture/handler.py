@@ -7,25 +7,24 @@ path; a coroutine would cost an event loop per callback in sync code, and could 
 
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from langchain_core.agents import AgentAction
-from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackManager
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.callbacks import AsyncCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 
+from thinkwire.capture import upstream
 from thinkwire.capture.chains import ChainSpan
+from thinkwire.capture.custom_events import send_custom
 from thinkwire.capture.models import ModelSpan
-from thinkwire.capture.notes import send_custom
 from thinkwire.capture.tools import RetrieverSpan, ToolSpan
-from thinkwire.capture.tree import Board, Span, Start, Tree
+from thinkwire.capture.tree import OpenSpans, Span, Start, Tree
 from thinkwire.errors import GuardrailExceeded, RunHalted
 
-T = TypeVar("T")
 logger = logging.getLogger("thinkwire")
 
 _RECENT_TREES = 8
@@ -51,10 +50,10 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
     run_inline = True
     raise_error = True
 
-    def __init__(self, board: Board, source: Tree | Callable[[Start], Tree]) -> None:
+    def __init__(self, open_spans: OpenSpans, source: Tree | Callable[[Start], Tree]) -> None:
         """`source` is the one run to report to, or begins a run for a top-level call."""
-        self._board = board
-        self._spans = board.spans
+        self._open_spans = open_spans
+        self._spans = open_spans.by_run_id
         self._source = source
         self._trees: deque[Tree] = deque(maxlen=_RECENT_TREES)
         self._forgiven: GuardrailExceeded | None = None
@@ -104,14 +103,14 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
             if span.tree.halted:
                 span.tree.raise_if_halted()
             try:
-                with self._board.lock:
+                with self._open_spans.lock:
                     if span.status is None:
                         span.on_token(token, chunk)
             except Exception as fault:
                 self._report(fault)
         elif span is None:
             # A model on a thread can outlive its stopped run.
-            with self._board.lock:
+            with self._open_spans.lock:
                 if span := self._known(run_id):
                     span.tree.raise_if_halted()
         return _DONE
@@ -165,7 +164,7 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
 
     def _while_open(self, span: Span, method: Callable[[Any], None], argument: Any) -> None:
         try:
-            with self._board.lock:
+            with self._open_spans.lock:
                 if span.status is None:
                     method(argument)
         except Exception as fault:
@@ -175,7 +174,7 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
         self, kind: type[Span], serialized: Any, value: Any, kwargs: Mapping[str, Any]
     ) -> _Done:
         try:
-            with self._board.lock:
+            with self._open_spans.lock:
                 key = kwargs["run_id"].int
                 if known := self._spans.get(key):
                     known.copies += known.owner is self
@@ -214,7 +213,7 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
         A call that lists its own callbacks has no parent, and one that forwards a tool's
         injected config names the tool's node.
         """
-        parent, enclosing = self._known(reported), self._known(_enclosing_run())
+        parent, enclosing = self._known(reported), self._known(upstream.enclosing_run())
         if parent is None:
             return enclosing
         if enclosing and enclosing.tool and enclosing.tool is not parent.tool:
@@ -232,7 +231,7 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
         if isinstance(self._source, Tree):
             return self._source
         block = active_handler.get()
-        if block and block._board is self._board and not block._trees[0].released:
+        if block and block._open_spans is self._open_spans and not block._trees[0].released:
             return block._trees[0]
         self.raise_if_aborted()
         if not self._trees or self._trees[-1].released or self._trees[-1].halted:
@@ -240,7 +239,7 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
         return self._trees[-1]
 
     def _end(self, run_id: UUID, output: Any, error: BaseException | None) -> _Done:
-        with self._board.lock:
+        with self._open_spans.lock:
             if span := self._own(run_id):
                 try:
                     if span.status is None and error is None:
@@ -264,23 +263,11 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
             logger.error("A callback could not be turned into an event.", exc_info=fault)
 
 
-class TokenStreamHandler(StreamHandler):
-    """Chat models stream, even under `invoke`, when a handler has these two methods."""
-
-    def tap_output_iter(self, run_id: UUID, output: Iterator[T]) -> Iterator[T]:
-        return output
-
-    def tap_output_aiter(self, run_id: UUID, output: AsyncIterator[T]) -> AsyncIterator[T]:
-        return output
+class TokenStreamHandler(StreamHandler, upstream.StreamingSwitch):
+    """Also switches models' streaming on."""
 
 
-def _is_not_a_halt(record: logging.LogRecord) -> bool:
-    """LangChain logs whatever a handler raises as an error of the handler's. Ours is a stop."""
-    culprit = record.args[0] if isinstance(record.args, tuple) and record.args else None
-    return culprit not in (StreamHandler.__name__, TokenStreamHandler.__name__)
-
-
-logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_not_a_halt)
+upstream.silence_errors_from(StreamHandler, TokenStreamHandler)
 
 
 def _name_in(serialized: Any) -> str:
@@ -289,20 +276,13 @@ def _name_in(serialized: Any) -> str:
     return str(serialized.get("name") or (serialized.get("id") or [""])[-1])
 
 
-def _enclosing_run() -> UUID | None:
-    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
-    return callbacks.parent_run_id if isinstance(callbacks, BaseCallbackManager) else None
-
-
 def whereabouts() -> dict[Tree, Span | None]:
     """The runs that the calling code is part of, each with the span that the code is in."""
-    callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
-    handlers = callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else []
     found: dict[Tree, Span | None] = {}
-    for handler in (*handlers, active_handler.get()):
+    for handler in (*upstream.enclosing_handlers(), active_handler.get()):
         if isinstance(handler, StreamHandler):
-            with handler._board.lock:
-                if span := handler._known(_enclosing_run()):
+            with handler._open_spans.lock:
+                if span := handler._known(upstream.enclosing_run()):
                     found[span.tree] = span
                 elif isinstance(handler._source, Tree):
                     found.setdefault(handler._source, None)

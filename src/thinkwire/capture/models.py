@@ -10,7 +10,7 @@ from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import LLMResult
 
 from thinkwire import events as ev
-from thinkwire.capture.attempts import fresh_id
+from thinkwire.capture import upstream
 from thinkwire.capture.calls import Call
 from thinkwire.capture.display import display
 from thinkwire.capture.messages import message_view, text_of, tool_calls_of
@@ -19,6 +19,7 @@ from thinkwire.capture.server_tools import ServerTools
 from thinkwire.capture.tree import Span, Start
 from thinkwire.capture.truncation import StreamedCalls
 from thinkwire.errors import TruncatedToolCall
+from thinkwire.ids import fresh_id
 
 # The model calls that this task or thread began last. Two, as each channel's handler comes by.
 _latest: ContextVar[tuple[int, int]] = ContextVar("thinkwire_latest_models", default=(0, 0))
@@ -67,7 +68,7 @@ class ModelSpan(Span):
         if tree.guardrails.max_total_tokens is not None:
             self._prompt = start.input
         options = {**(start.extra.get("invocation_params") or {}), **_options(start)}
-        structured = not visibility.debug and bool(options.get("ls_structured_output_format"))
+        structured = not visibility.debug and upstream.is_structured_call(options)
         self._shows_args = not self.quiet and not structured
         self._shows_text = visibility.debug or (self._shows_args and not _wants_json(options))
         self._shows_text &= self.speaks and (visibility.results or self.tool is None)
@@ -75,9 +76,9 @@ class ModelSpan(Span):
         messages = display(list(map(_prompt_view, start.input))) if visibility.debug else None
         self.show(ev.LlmStart, step_id := fresh_id(), model=str(model), messages=messages)
         if self._shows_text:
-            self._write_text = tree.host.lane(ev.Token, step_id)
+            self._write_text = tree.host.text_writer(ev.Token, step_id)
             if visibility.reasoning:
-                self._write_reasoning = tree.host.lane(ev.Reasoning, step_id)
+                self._write_reasoning = tree.host.text_writer(ev.Reasoning, step_id)
             if self._speaks_react(start, options):
                 self._react = ReActSplitter(self._write_reasoning, self._write_text)
                 self._write_text = self._react.write
@@ -89,7 +90,7 @@ class ModelSpan(Span):
         that starts in the same context can only come from inside it, or belong to its batch.
         """
         earlier, last = _latest.get()
-        outer = self.tree.board.spans.get(earlier if last == self.key else last)
+        outer = self.tree.open_spans.by_run_id.get(earlier if last == self.key else last)
         if not isinstance(outer, ModelSpan) or outer.tree is not self.tree:
             return None
         if outer._source or outer.status or (start.extra.get("batch_size") or 1) > 1:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from thinkwire import events as ev
-from thinkwire.capture.attempts import fresh_id
 from thinkwire.capture.display import display
 from thinkwire.capture.messages import parsed
 from thinkwire.capture.tree import Span
+from thinkwire.ids import fresh_id
 
 # Results also carry signatures and encrypted content.
 _RESULT_KEYS = ("title", "url", "source", "text", "stdout", "stderr", "logs", "sources", "content")

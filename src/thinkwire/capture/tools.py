@@ -56,7 +56,7 @@ class ToolSpan(Span):
         if not is_retry and self.name not in tree.guardrails.loop_exempt:
             watches = tree.loops.setdefault(self.tool, {})
             # One agent after another may loop too, so only side-by-side branches are kept apart.
-            branch = tuple((depth, lane) for depth, lane in enumerate(self.branch) if lane)
+            branch = tuple((depth, index) for depth, index in enumerate(self.branch) if index)
             if branch not in watches:
                 watches[branch] = LoopWatch(tree.guardrails.loop_repetitions)
             self._invocation = watches[branch], watches[branch].begin(self.name, self.input)

@@ -11,6 +11,7 @@ from langgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
 from langgraph.types import Interrupt
 
 from thinkwire import events as ev
+from thinkwire.capture import upstream
 from thinkwire.capture.attempts import Attempt, Attempts
 from thinkwire.capture.calls import Call, Calls
 from thinkwire.capture.failures import Failures, causes
@@ -23,28 +24,28 @@ _CLOSED_SPANS = 1024
 """How many ended runs are remembered, for callbacks that outlive their parent."""
 
 
-class Board:
-    """What all handlers of one channel share, so that none reports what another has."""
+class OpenSpans:
+    """A channel's open spans. Its handlers share them, so that none reports what another has."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.spans: dict[int, Span] = {}
+        self.by_run_id: dict[int, Span] = {}
         """The LangChain runs that have started and not ended."""
 
 
 class Host(Protocol):
-    """The run that a tree reports to. It is called with the board's lock held."""
+    """The run that a tree reports to. It is called with the channel's lock held."""
 
     id: str
     ends_when_idle: bool
 
     def send(self, event: ev.RunEvent) -> None: ...
 
-    def lane(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]: ...
+    def text_writer(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]: ...
 
     def halt(self, reason: RunHalted) -> None: ...
 
-    def on_resume(self, thread: str) -> None:
+    def on_resume(self, thread_id: str) -> None:
         """A graph has resumed on this thread, which uses up any pause there."""
 
     def on_idle(self) -> None:
@@ -64,7 +65,7 @@ class Start:
 
 @dataclass(slots=True)
 class Interrupted:
-    thread: str
+    thread_id: str
     """Empty if the graph has no checkpointer."""
     interrupts: dict[str, Interrupt] = field(default_factory=dict)
 
@@ -73,10 +74,10 @@ class Tree:
     """One run's spans, and what they have in common."""
 
     def __init__(
-        self, host: Host, board: Board, visibility: Visibility, guardrails: Guardrails
+        self, host: Host, open_spans: OpenSpans, visibility: Visibility, guardrails: Guardrails
     ) -> None:
         self.host = host
-        self.board = board
+        self.open_spans = open_spans
         self.visibility = visibility
         self.guardrails = guardrails
         self.budget = Budget(guardrails)
@@ -183,7 +184,7 @@ class Span:
         """The nearest tool or retriever, whose insides are not the user's to see."""
         self.branch: tuple[int, ...] = parent.branch if parent else ()
         """Tells apart nodes that run side by side, and not those that follow each other."""
-        self.namespace: str | None = start.metadata.get("langgraph_checkpoint_ns")
+        self.namespace: str | None = upstream.node_namespace(start.metadata)
         visibility = tree.visibility
         self.quiet: bool = not visibility.debug and (
             not _QUIET_TAGS.isdisjoint(start.tags) or bool(parent and parent.quiet)
@@ -211,7 +212,7 @@ class Span:
         return None
 
     def enter(self) -> None:
-        self.tree.board.spans[self.key] = self
+        self.tree.open_spans.by_run_id[self.key] = self
         self.tree.running[self] = None
         if self.parent:
             self.parent.children += 1
@@ -221,8 +222,8 @@ class Span:
 
     def leave(self) -> None:
         tree = self.tree
-        if tree.board.spans.get(self.key) is self:
-            del tree.board.spans[self.key]
+        if tree.open_spans.by_run_id.get(self.key) is self:
+            del tree.open_spans.by_run_id[self.key]
         tree.running.pop(self, None)
         tree.remember(self.key, self)
         if self.parent is None:

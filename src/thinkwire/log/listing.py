@@ -11,7 +11,7 @@ from thinkwire.log.state import State, decode_state
 Status = Literal["idle", "running", "waiting", "lost"]
 
 
-class ChannelInfo(ev.Record):
+class ChannelInfo(ev.JsonObject):
     id: str
     updated_at: int
     status: Status
@@ -20,7 +20,7 @@ class ChannelInfo(ev.Record):
     """The start of its first message."""
 
 
-class ChannelList(ev.Record):
+class ChannelList(ev.JsonObject):
     channels: list[ChannelInfo]
     next: str | None = None
     """Pass it as `before` for the next page."""

@@ -8,7 +8,7 @@ import msgspec
 from thinkwire import events as ev
 
 
-class Lease(ev.Record):
+class Lease(ev.JsonObject):
     """A run that is live on some worker."""
 
     after: int
@@ -21,7 +21,7 @@ class Lease(ev.Record):
     """Its `run_end` is out, but its code has yet to return."""
 
 
-class Question(ev.Record):
+class StoredQuestion(ev.JsonObject):
     request: ev.ClarificationRequest
     offset: int = 0
     outcome: ev.Outcome | None = None
@@ -37,7 +37,7 @@ class Question(ev.Record):
     is_breakpoint: bool = False
 
 
-class Pause(ev.Record):
+class Pause(ev.JsonObject):
     run_id: str
     automatic: bool = False
     """The app's routes began the turn, so the last answer resumes it."""
@@ -45,15 +45,15 @@ class Pause(ev.Record):
     """The tool calls whose arguments the resumed run may show."""
 
 
-class TurnStart(ev.Record):
+class TurnStart(ev.JsonObject):
     run_id: str
     after: int
 
 
-class State(ev.Record):
+class State(ev.JsonObject):
     title: str | None = None
     runs: dict[str, Lease] = msgspec.field(default_factory=dict)
-    questions: dict[str, Question] = msgspec.field(default_factory=dict)
+    questions: dict[str, StoredQuestion] = msgspec.field(default_factory=dict)
     """Those that are open, or whose agent has yet to collect the answer."""
     pauses: dict[str, Pause] = msgspec.field(default_factory=dict)
     """By graph thread, since a thread has one pause at a time."""
@@ -66,7 +66,7 @@ class State(ev.Record):
     def is_writing(self, run_id: str) -> bool:
         return run_id in self.runs and not self.runs[run_id].ended
 
-    def questions_of(self, run_id: str) -> list[Question]:
+    def questions_of(self, run_id: str) -> list[StoredQuestion]:
         return [q for q in self.questions.values() if q.request.run_id == run_id]
 
 
@@ -96,13 +96,13 @@ class Draft:
     def emit(self, event: ev.BaseEvent) -> None:
         self.entries.append(ev.encode(event))
 
-    def open_question(self, question: Question) -> None:
+    def open_question(self, question: StoredQuestion) -> None:
         self.emit(question.request)
         offset = self.head + len(self.entries)
         asked = msgspec.structs.replace(question, offset=offset)
         self.state.questions[question.request.question_id] = asked
 
-    def resolve(self, question: Question, outcome: ev.Outcome, shown: Any = None) -> None:
+    def resolve(self, question: StoredQuestion, outcome: ev.Outcome, shown: Any = None) -> None:
         """Close a question, unless it is closed: the first outcome stands."""
         if question.outcome is None:
             question.outcome = outcome
@@ -116,7 +116,7 @@ class Draft:
                 )
             )
 
-    def withdraw(self, question: Question) -> None:
+    def withdraw(self, question: StoredQuestion) -> None:
         self.resolve(question, "cancelled")
         del self.state.questions[question.request.question_id]
 

@@ -69,7 +69,7 @@ class Pacer:
         self.pump.flush()
 
 
-class Lane:
+class TextBuffer:
     """The tokens, or the reasoning, of one step. Used under the writer's lock."""
 
     __slots__ = ("_writer", "held", "kind", "sent_at", "step_id")
@@ -96,14 +96,14 @@ class Writer:
         self._channel = channel
         self._run_id = run_id
         self._lock = lock
-        self._lanes: list[Lane] = []
+        self._lanes: list[TextBuffer] = []
         """Those that hold text, oldest first."""
         self._is_holding = False
         self._queued_in_outage = 0
         self._dropped_steps: set[str] = set()
 
-    def lane(self, kind: type[ev.Delta], step_id: str) -> Lane:
-        return Lane(self, kind, step_id)
+    def text_writer(self, kind: type[ev.Delta], step_id: str) -> TextBuffer:
+        return TextBuffer(self, kind, step_id)
 
     def send(self, event: ev.RunEvent) -> None:
         if self._lanes:
@@ -117,7 +117,7 @@ class Writer:
             self._pump.touch(self._channel)
             self._pump.flush()
 
-    def offer(self, lane: Lane) -> None:
+    def offer(self, lane: TextBuffer) -> None:
         """Send a lane's new text now, or when its window has passed."""
         now, pacer = time.monotonic(), self._pacer
         pacer.measure(now)

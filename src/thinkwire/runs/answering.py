@@ -9,8 +9,8 @@ from langgraph.types import Command
 from thinkwire.capture.display import display
 from thinkwire.capture.masking import unmask
 from thinkwire.errors import InvalidAnswer, QuestionClosed, UnknownQuestion
-from thinkwire.log.state import Draft, Question
-from thinkwire.runs.feeding import confirm, new_turn
+from thinkwire.log.state import Draft, StoredQuestion
+from thinkwire.runs.blocks import confirm, new_turn
 from thinkwire.runs.history import read_transcript
 from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.schemas import check_answer
@@ -73,7 +73,7 @@ def _record(draft: Draft, question_id: str, answer: Any, thread: str) -> None:
         draft.drop_pause(thread)
 
 
-def _checked(question: Question, answer: Any) -> Any:
+def _checked(question: StoredQuestion, answer: Any) -> Any:
     """The answer as the agent will get it."""
     if answer is None:
         return None
@@ -104,7 +104,7 @@ def _check_depth(value: Any, room: int) -> None:
             _check_depth(item, room - 1)
 
 
-def _checked_decision(question: Question, decision: Any) -> dict[str, Any]:
+def _checked_decision(question: StoredQuestion, decision: Any) -> dict[str, Any]:
     """A bad decision would be saved in the checkpoint, and fail every later resume."""
     name, allowed = question.request.data["name"], question.request.data["allowed_decisions"]
     if not isinstance(decision, dict) or decision.get("type") not in allowed:

@@ -13,14 +13,14 @@ from langgraph.types import interrupt
 from pydantic import BaseModel, Field
 
 from thinkwire import events as ev
+from thinkwire.capture.custom_events import send_custom, send_progress
 from thinkwire.capture.display import display_text
 from thinkwire.capture.handler import whereabouts
 from thinkwire.capture.messages import parsed
-from thinkwire.capture.notes import send_custom, send_progress
 from thinkwire.errors import NoAnswer
 from thinkwire.log import timers
 from thinkwire.log.pump import result_of
-from thinkwire.log.state import Question
+from thinkwire.log.state import StoredQuestion
 from thinkwire.runs.pauses import DURABLE, new_question
 from thinkwire.runs.run import LiveRun
 from thinkwire.runs.schemas import check_schema
@@ -94,7 +94,7 @@ async def aask(
 @contextmanager
 def _asking(
     text: str, choices: Sequence[str] | None, schema: dict[str, Any] | None, timeout: float | None
-) -> Iterator[Future[Question]]:
+) -> Iterator[Future[StoredQuestion]]:
     if not isinstance(text, str) or not text.strip():
         raise ValueError("A question needs some text.")
     if isinstance(choices, str) or not all(isinstance(choice, str) for choice in choices or ()):
@@ -129,7 +129,7 @@ def _check_timeout(timeout: float | None) -> None:
         raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}.")
 
 
-def _answer_to(question: Question) -> Any:
+def _answer_to(question: StoredQuestion) -> Any:
     if question.outcome != "answered":
         raise NoAnswer(question.outcome or "cancelled")
     return question.answer

@@ -6,11 +6,11 @@ from typing import Any
 from langgraph.types import Command, Interrupt
 
 from thinkwire import events as ev
-from thinkwire.capture.attempts import fresh_id
 from thinkwire.capture.calls import Calls
 from thinkwire.capture.display import display, display_text, display_whole
 from thinkwire.capture.masking import MASK
-from thinkwire.log.state import Pause, Question, State
+from thinkwire.ids import fresh_id
+from thinkwire.log.state import Pause, State, StoredQuestion
 
 DURABLE = "thinkwire_question"
 """The `type` of the interrupt value that a durable `ask_user` raises."""
@@ -22,7 +22,7 @@ _DECISIONS = ["approve", "edit", "reject", "respond"]
 
 def new_question(
     run_id: str, text: str, choices: list[str] | None, schema: dict[str, Any] | None
-) -> Question:
+) -> StoredQuestion:
     request = ev.ClarificationRequest(
         run_id=run_id,
         question_id=fresh_id(),
@@ -31,10 +31,12 @@ def new_question(
         choices=choices or None,
         schema=schema,
     )
-    return Question(request)
+    return StoredQuestion(request)
 
 
-def questions_for(run_id: str, interrupts: Iterable[Interrupt], calls: Calls) -> list[Question]:
+def questions_for(
+    run_id: str, interrupts: Iterable[Interrupt], calls: Calls
+) -> list[StoredQuestion]:
     questions = []
     for interrupt in interrupts:
         for question in _questions_in(run_id, interrupt, calls):
@@ -48,7 +50,7 @@ def questions_for(run_id: str, interrupts: Iterable[Interrupt], calls: Calls) ->
     return questions
 
 
-def _questions_in(run_id: str, interrupt: Interrupt, calls: Calls) -> Iterator[Question]:
+def _questions_in(run_id: str, interrupt: Interrupt, calls: Calls) -> Iterator[StoredQuestion]:
     value = interrupt.value
     fields = value if isinstance(value, dict) else {}
     schema = interrupt.response_schema if isinstance(interrupt.response_schema, dict) else None
@@ -97,7 +99,7 @@ def _approval(
     allowed: list[str],
     schema: dict[str, Any] | None,
     written: Collection[str] | None = None,
-) -> Question:
+) -> StoredQuestion:
     name, args = action["name"], action["args"]
     shown = display_whole({k: v for k, v in args.items() if written is None or k in written})
     # The stock description spells out the raw arguments, and a custom one may quote them.
@@ -128,7 +130,7 @@ def _masked_values(value: Any, shown: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _with_hidden_args(edit: dict[str, Any], question: Question) -> dict[str, Any]:
+def _with_hidden_args(edit: dict[str, Any], question: StoredQuestion) -> dict[str, Any]:
     """What middleware added to a call was never shown, so the edit can't have kept it."""
     action, shown = edit["edited_action"], question.request.data["args"]
     hidden = {key: value for key, value in question.original_args.items() if key not in shown}

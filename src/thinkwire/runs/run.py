@@ -8,13 +8,13 @@ from functools import partial
 from typing import TypeVar
 
 from thinkwire import events as ev
-from thinkwire.capture.attempts import digest, fresh_id
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.tree import Tree, status_of
 from thinkwire.errors import ChannelBusy, GuardrailExceeded, NoAnswer, RunCancelled, RunHalted
+from thinkwire.ids import digest, fresh_id
 from thinkwire.log import timers
 from thinkwire.log.pump import new_future
-from thinkwire.log.state import Draft, Lease, Pause, Question, State, TurnStart
+from thinkwire.log.state import Draft, Lease, Pause, State, StoredQuestion, TurnStart
 from thinkwire.log.writer import Writer
 from thinkwire.runs.pauses import questions_for
 from thinkwire.runs.stopwatch import Stopwatch
@@ -47,7 +47,7 @@ class LiveRun:
         self.turn = turn
         self.channel = worker.pump.channel(key)
         self.tree = Tree(
-            self, worker.board(key), worker.visibility, guardrails or worker.guardrails
+            self, worker.open_spans(key), worker.visibility, guardrails or worker.guardrails
         )
         self.ends_when_idle = False
         self.resumes_itself = False
@@ -56,9 +56,9 @@ class LiveRun:
         self.cancelled_task = False
         self.ended: Future[ev.RunEnd] = new_future()
         """Done once `run_end` is in the store."""
-        self.waiting: dict[str, Future[Question]] = {}
+        self.waiting: dict[str, Future[StoredQuestion]] = {}
         self.worker = worker
-        self._lock = self.tree.board.lock
+        self._lock = self.tree.open_spans.lock
         self._writer = Writer(worker.pacer, self.channel, self.id, self._lock)
         self.send = self._writer.send
         self._stopwatch = Stopwatch(self.tree.guardrails.max_duration, self._on_time_up)
@@ -113,8 +113,8 @@ class LiveRun:
             self._began = False
             self._retire()
 
-    def lane(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]:
-        return self._writer.lane(kind, step_id).write
+    def text_writer(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]:
+        return self._writer.text_writer(kind, step_id).write
 
     def on_resume(self, thread: str) -> None:
         # A turn dropped every pause when it began.
@@ -142,7 +142,7 @@ class LiveRun:
             elif lost:
                 self._wake(question_id, NoAnswer("cancelled"))
 
-    def ask(self, question: Question) -> Future[Question]:
+    def ask(self, question: StoredQuestion) -> Future[StoredQuestion]:
         """Open a question. The future gives it back once it is closed."""
 
         def apply(draft: Draft) -> None:
@@ -181,7 +181,7 @@ class LiveRun:
                 if not self.waiting:
                     self._stopwatch.start()
 
-    def _wake(self, question_id: str, outcome: Question | Exception) -> None:
+    def _wake(self, question_id: str, outcome: StoredQuestion | Exception) -> None:
         if future := self.waiting.pop(question_id, None):
             if isinstance(outcome, Exception):
                 future.set_exception(outcome)
@@ -231,7 +231,7 @@ class LiveRun:
             end, questions, thread = self._outcome(exception), [], ""
             pause = Pause(self.id, self.resumes_itself, tree.calls.shown_ids())
             if end.status == "paused" and tree.interrupted:
-                thread = digest(tree.interrupted.thread)
+                thread = digest(tree.interrupted.thread_id)
                 try:
                     questions = questions_for(
                         self.id, tree.interrupted.interrupts.values(), tree.calls
@@ -258,7 +258,7 @@ class LiveRun:
             end.status = "cancelled"
         elif exception:
             end.status, end.error = "failed", tree.failures.of_exception(exception)
-        elif tree.interrupted and tree.interrupted.thread:
+        elif tree.interrupted and tree.interrupted.thread_id:
             end.status = "paused"
         elif tree.interrupted:
             logger.error("A graph paused with no checkpointer. Compile it with one.")
@@ -267,7 +267,7 @@ class LiveRun:
             end.answer = tree.answer
         return end
 
-    def _write_end(self, end: ev.RunEnd, questions: list[Question], draft: Draft) -> None:
+    def _write_end(self, end: ev.RunEnd, questions: list[StoredQuestion], draft: Draft) -> None:
         lease = draft.state.runs.get(self.id)
         if lease and not lease.ended:
             lease.ended = True
@@ -277,7 +277,12 @@ class LiveRun:
             draft.emit(end)
 
     def _close(
-        self, end: ev.RunEnd, questions: list[Question], thread: str, pause: Pause, draft: Draft
+        self,
+        end: ev.RunEnd,
+        questions: list[StoredQuestion],
+        thread: str,
+        pause: Pause,
+        draft: Draft,
     ) -> ev.RunEnd:
         lease = draft.state.runs.get(self.id) if self._began else None
         if lease is None:

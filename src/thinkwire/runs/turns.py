@@ -8,18 +8,19 @@ from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
-from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langchain_core.runnables.config import merge_configs
 from langgraph.pregel import Pregel
 
 from thinkwire import events as ev
-from thinkwire.capture.attempts import digest
+from thinkwire.capture import upstream
 from thinkwire.capture.calls import is_resume
 from thinkwire.capture.chains import is_plumbing
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import active_handler
+from thinkwire.ids import digest
 from thinkwire.log.state import Draft
+from thinkwire.runs.blocks import Run, confirm, new_turn
 from thinkwire.runs.checkpoints import entry_of, may_need_mending, mend_async
-from thinkwire.runs.feeding import Run, confirm, new_turn
 from thinkwire.runs.run import LiveRun
 from thinkwire.runs.shared_read import sharing_first_read
 from thinkwire.runs.shutdown import watch_for_shutdown
@@ -92,7 +93,7 @@ def launch(live: LiveRun, job: Job, make_input: Callable[[], Awaitable[Any]]) ->
     live.resumes_itself = job.resumes_itself
     context = contextvars.copy_context()
     # A turn that is started from inside another run is no part of it.
-    context.run(var_child_runnable_config.set, None)
+    upstream.leave_enclosing_run(context)
     context.run(active_handler.set, run.handler)
     task = asyncio.create_task(_invoke(live, run, job, make_input), context=context)
     # Not `finally`, which a task skips if it is cancelled before its first step.
@@ -115,7 +116,7 @@ async def _invoke(
     await runnable.ainvoke(value, config, **options)
     graph = entry_of(job.runnable)
     if live.tree.interrupted and isinstance(graph, Pregel) and not graph.checkpointer:
-        live.tree.interrupted.thread = ""
+        live.tree.interrupted.thread_id = ""
 
 
 def _exception_of(task: asyncio.Task[None]) -> BaseException | None:

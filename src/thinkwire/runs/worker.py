@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from thinkwire.capture.guardrails import Guardrails
-from thinkwire.capture.tree import Board
+from thinkwire.capture.tree import OpenSpans
 from thinkwire.capture.visibility import Visibility
 from thinkwire.log.pump import Pump
 from thinkwire.log.writer import Pacer
@@ -29,8 +29,10 @@ class Worker:
     draining: bool = False
 
     def __post_init__(self) -> None:
-        # These outlast a fork, since a handler that was made before it holds its board.
-        self._boards: weakref.WeakValueDictionary[str, Board] = weakref.WeakValueDictionary()
+        # These outlast a fork, since a handler that was made before it holds its channel's spans.
+        self._open_spans: weakref.WeakValueDictionary[str, OpenSpans] = (
+            weakref.WeakValueDictionary()
+        )
         self._start_afresh()
         workers.add(self)
 
@@ -38,11 +40,11 @@ class Worker:
         self.pacer = Pacer(self.pump)
         self.runs.clear()
         self.turns.clear()
-        self._boards_lock = threading.RLock()
+        self._open_spans_lock = threading.RLock()
 
-    def board(self, key: str) -> Board:
-        with self._boards_lock:
-            return self._boards.setdefault(key, Board())
+    def open_spans(self, key: str) -> OpenSpans:
+        with self._open_spans_lock:
+            return self._open_spans.setdefault(key, OpenSpans())
 
 
 workers: weakref.WeakSet[Worker] = weakref.WeakSet()

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from thinkwire import events as ev
 from thinkwire.web.protocols.translator import (
-    Step,
     Submission,
+    TranslatedStep,
     Translator,
     call_of,
     decision,
@@ -79,7 +79,7 @@ class AgUi(Translator):
         """What the client holds."""
         self._streaming: dict[tuple[str, type[ev.Delta]], dict[str, Any]] = {}
         self._by_model: dict[str, list[str]] = {}
-        self._chains: dict[str, tuple[Step, str]] = {}
+        self._chains: dict[str, tuple[TranslatedStep, str]] = {}
         """The open ones, each with its name on the wire."""
         self._awaiting_result: dict[str, str | None] = {}
         self._cuts = 0
@@ -107,7 +107,7 @@ class AgUi(Translator):
         message = self._messages[message_id] = {"id": message_id, "role": role, **owner, **fields}
         return message
 
-    def on_step_start(self, step: Step) -> None:
+    def on_step_start(self, step: TranslatedStep) -> None:
         if isinstance(step.start, ev.ChainStart):
             # Two open steps of one name are fatal to the client.
             taken = any(name == step.start.name for _, name in self._chains.values())
@@ -120,7 +120,7 @@ class AgUi(Translator):
             self._take_back([f"{step.call_id}-result"])
             self._awaiting_result.setdefault(step.call_id, _agent_of(step.parent))
 
-    def _open_chain(self, step: Step, name: str) -> None:
+    def _open_chain(self, step: TranslatedStep, name: str) -> None:
         assert isinstance(step.start, ev.ChainStart)
         owner = _agent_of(step.parent)
         if step.parent and _is_agent(step):
@@ -130,7 +130,9 @@ class AgUi(Translator):
         else:
             self.send({"type": "STEP_STARTED", "stepName": name, "subagentRunId": owner})
 
-    def _close_chain(self, step: Step, name: str, failure: str | None, outcome: str) -> None:
+    def _close_chain(
+        self, step: TranslatedStep, name: str, failure: str | None, outcome: str
+    ) -> None:
         if not _is_agent(step):
             owner = _agent_of(step.parent)
             self.send({"type": "STEP_FINISHED", "stepName": name, "subagentRunId": owner})
@@ -160,7 +162,7 @@ class AgUi(Translator):
         ids = {"messageId": message_id, "subagentRunId": agent}
         self.send({"type": "TOOL_CALL_RESULT", **ids, **fields, "role": "tool"})
 
-    def on_delta(self, step: Step, delta: ev.Delta) -> None:
+    def on_delta(self, step: TranslatedStep, delta: ev.Delta) -> None:
         self._write(
             delta.step_id, type(delta), delta.text, _agent_of(step) if step.in_tool else None
         )
@@ -188,7 +190,7 @@ class AgUi(Translator):
                 if kind is ev.Reasoning:
                     self.send({"type": "REASONING_END", **ids})
 
-    def on_step_end(self, step: Step, end: ev.StepEnd) -> None:
+    def on_step_end(self, step: TranslatedStep, end: ev.StepEnd) -> None:
         if isinstance(end, ev.LlmEnd):
             self._stop_writing(end.step_id)
             if end.status == "error":
@@ -199,15 +201,17 @@ class AgUi(Translator):
         elif end.status != "paused":
             self._send_result(step.call_id, failure_of(end) or output_of(end))
 
-    def on_note(self, step: Step | None, note: ev.Progress | ev.Custom | ev.RunWarning) -> None:
-        if isinstance(note, ev.Progress):
-            activity = {"activityType": "progress", "content": {"text": note.text}}
+    def on_aside(
+        self, step: TranslatedStep | None, event: ev.Progress | ev.Custom | ev.RunWarning
+    ) -> None:
+        if isinstance(event, ev.Progress):
+            activity = {"activityType": "progress", "content": {"text": event.text}}
             message_id = f"{step.call_id if step else self.run_id}-progress"
             self.send({"type": "ACTIVITY_SNAPSHOT", "messageId": message_id, **activity})
-        elif isinstance(note, ev.Custom):
-            self._send_custom(note.name, {} if note.data is None else note.data)
+        elif isinstance(event, ev.Custom):
+            self._send_custom(event.name, {} if event.data is None else event.data)
         else:
-            self._send_custom("warning", ev.Error(note.code, note.message))
+            self._send_custom("warning", ev.Error(event.code, event.message))
 
     def _send_custom(self, name: str, value: Any) -> None:
         self.send({"type": "CUSTOM", "name": name, "value": value})
@@ -258,13 +262,13 @@ _KINDS: dict[type[ev.Delta], tuple[str, str]] = {
 }
 
 
-def _is_agent(step: Step) -> bool:
+def _is_agent(step: TranslatedStep) -> bool:
     """A sub-agent is a chain that a tool runs."""
     called = step.parent is not None and isinstance(step.parent.start, ev.ToolStart)
     return called and isinstance(step.start, ev.ChainStart)
 
 
-def _agent_of(step: Step | None) -> str | None:
+def _agent_of(step: TranslatedStep | None) -> str | None:
     while step and not _is_agent(step):
         step = step.parent
     return step.call_id if step else None

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from thinkwire import events as ev
 from thinkwire.web.protocols.translator import (
-    Step,
     Submission,
+    TranslatedStep,
     Translator,
     call_of,
     decision,
@@ -106,7 +106,7 @@ class AiSdk(Translator):
         self._step_is_open = False
         self.send({"type": "start", "messageId": self.run_id})
 
-    def on_step_start(self, step: Step) -> None:
+    def on_step_start(self, step: TranslatedStep) -> None:
         start = step.start
         if isinstance(start, ev.LlmStart):
             if not self._writing and (self._journal or not self._step_is_open):
@@ -122,13 +122,13 @@ class AiSdk(Translator):
         call = {"toolCallId": call_id, "toolName": name, "input": args, "title": title}
         self._add({"type": "tool-input-available", **call, "providerExecuted": True})
 
-    def _add_chain(self, step: Step, status: str) -> None:
+    def _add_chain(self, step: TranslatedStep, status: str) -> None:
         assert isinstance(step.start, ev.ChainStart)
         data = {"name": step.start.name, "status": status}
         data |= {"parentId": step.parent.call_id} if step.parent else {}
         self._add({"type": "data-step", "id": step.call_id, "data": data})
 
-    def on_delta(self, step: Step, delta: ev.Delta) -> None:
+    def on_delta(self, step: TranslatedStep, delta: ev.Delta) -> None:
         # What a sub-agent says to its caller is no part of the reply.
         kind = "text" if type(delta) is ev.Token and not step.in_tool else "reasoning"
         parts, part_id = self._writing[delta.step_id], f"{delta.step_id}-{kind}"
@@ -137,7 +137,7 @@ class AiSdk(Translator):
             self._add({"type": f"{kind}-start", "id": part_id}, delta.step_id)
         self._add({"type": f"{kind}-delta", "id": part_id, "delta": delta.text}, delta.step_id)
 
-    def on_step_end(self, step: Step, end: ev.StepEnd) -> None:
+    def on_step_end(self, step: TranslatedStep, end: ev.StepEnd) -> None:
         if isinstance(end, ev.LlmEnd):
             for part_id, kind in self._writing.pop(end.step_id).items():
                 self._add({"type": f"{kind}-end", "id": part_id}, end.step_id)
@@ -155,14 +155,18 @@ class AiSdk(Translator):
         else:
             self._add({"type": "tool-output-available", "toolCallId": call_id, "output": output})
 
-    def on_note(self, step: Step | None, note: ev.Progress | ev.Custom | ev.RunWarning) -> None:
-        if isinstance(note, ev.Progress):
+    def on_aside(
+        self, step: TranslatedStep | None, event: ev.Progress | ev.Custom | ev.RunWarning
+    ) -> None:
+        if isinstance(event, ev.Progress):
             part_id = step.call_id if step else self.run_id
-            self._add({"type": "data-progress", "id": part_id, "data": {"text": note.text}})
-        elif isinstance(note, ev.Custom):
-            self._add({"type": f"data-{note.name}", "data": {} if note.data is None else note.data})
+            self._add({"type": "data-progress", "id": part_id, "data": {"text": event.text}})
+        elif isinstance(event, ev.Custom):
+            self._add(
+                {"type": f"data-{event.name}", "data": {} if event.data is None else event.data}
+            )
         else:
-            self._add({"type": "data-warning", "data": ev.Error(note.code, note.message)})
+            self._add({"type": "data-warning", "data": ev.Error(event.code, event.message)})
 
     def on_questions(self, questions: list[ev.ClarificationRequest]) -> None:
         # Unfinished text waits for the next response, where it can still be taken back.

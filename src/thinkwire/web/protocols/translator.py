@@ -23,9 +23,9 @@ class Submission:
 
 
 @dataclass(slots=True)
-class Step:
+class TranslatedStep:
     start: ev.StepStart
-    parent: "Step | None"
+    parent: "TranslatedStep | None"
     call_id: str
     """On the wire. Not the provider's, which may repeat."""
     in_tool: bool
@@ -43,7 +43,7 @@ class Translator:
         self.run_id = ""
         self._frames: list[bytes] = []
         self._runs: set[str] = set()
-        self._steps: dict[str, Step] = {}
+        self._steps: dict[str, TranslatedStep] = {}
         self._spoken: set[str] = set()
         self._pausing: list[ev.ClarificationRequest] = []
         self._questions: dict[str, ev.ClarificationRequest] = {}
@@ -103,7 +103,7 @@ class Translator:
                     self._spoken.add("".join(step.text).strip())
                 self.on_step_end(step, event)
             case ev.Progress() | ev.Custom() | ev.RunWarning():
-                self.on_note(self._steps.get(event.step_id or ""), event)
+                self.on_aside(self._steps.get(event.step_id or ""), event)
             case ev.ClarificationRequest(durable=True):
                 self._pausing.append(event)
             case ev.ClarificationRequest():
@@ -116,13 +116,13 @@ class Translator:
             case ev.RunEnd():
                 self.end(event)
 
-    def _begin(self, start: ev.StepStart) -> Step:
+    def _begin(self, start: ev.StepStart) -> TranslatedStep:
         if step := self._steps.get(start.step_id):
             step.attempts += 1
             return step
         parent = self._steps.get(start.parent_id or "")
         in_tool = bool(parent and (parent.in_tool or isinstance(parent.start, ev.ToolStart)))
-        step = self._steps[start.step_id] = Step(start, parent, start.step_id, in_tool)
+        step = self._steps[start.step_id] = TranslatedStep(start, parent, start.step_id, in_tool)
         # A call that needed approval is on the wire already, under its question's id.
         if isinstance(start, ev.ToolStart) and start.tool_call_id in self._approvals:
             step.call_id, step.attempts = self._approvals.pop(start.tool_call_id), 2
@@ -153,16 +153,18 @@ class Translator:
     def on_response_start(self) -> None:
         raise NotImplementedError
 
-    def on_step_start(self, step: Step) -> None:
+    def on_step_start(self, step: TranslatedStep) -> None:
         raise NotImplementedError
 
-    def on_delta(self, step: Step, delta: ev.Delta) -> None:
+    def on_delta(self, step: TranslatedStep, delta: ev.Delta) -> None:
         raise NotImplementedError
 
-    def on_step_end(self, step: Step, end: ev.StepEnd) -> None:
+    def on_step_end(self, step: TranslatedStep, end: ev.StepEnd) -> None:
         raise NotImplementedError
 
-    def on_note(self, step: Step | None, note: ev.Progress | ev.Custom | ev.RunWarning) -> None:
+    def on_aside(
+        self, step: TranslatedStep | None, event: ev.Progress | ev.Custom | ev.RunWarning
+    ) -> None:
         raise NotImplementedError
 
     def on_questions(self, questions: list[ev.ClarificationRequest]) -> None:

@@ -11,13 +11,13 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from thinkwire import events as ev
-from thinkwire.capture.attempts import digest
 from thinkwire.capture.calls import is_resume
 from thinkwire.capture.chains import is_plumbing
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import StreamHandler, TokenStreamHandler, active_handler
 from thinkwire.capture.tree import Start, Tree
 from thinkwire.errors import TooManyTurns
+from thinkwire.ids import digest
 from thinkwire.log.pump import result_of
 from thinkwire.log.state import Draft
 from thinkwire.runs.checkpoints import mend, mend_async
@@ -48,7 +48,7 @@ def new_handler(worker: Worker, key: str, guardrails: Guardrails | None) -> Stre
         watch_for_shutdown(worker)
         return run.tree
 
-    return _handler_class(worker)(worker.board(key), begin_run)
+    return _handler_class(worker)(worker.open_spans(key), begin_run)
 
 
 def new_turn(
@@ -70,7 +70,7 @@ class Run:
     def __init__(self, live: LiveRun) -> None:
         self._live = live
         self.id = live.id
-        self.handler = _handler_class(live.worker)(live.tree.board, live.tree)
+        self.handler = _handler_class(live.worker)(live.tree.open_spans, live.tree)
 
     @property
     def config(self) -> RunnableConfig:
@@ -90,7 +90,7 @@ class Run:
         return await result_of(self._live.ended)
 
 
-class Block:
+class RunBlock:
     """`with` or `async with`: every LangChain call inside is part of one run."""
 
     _token: Token[StreamHandler | None]

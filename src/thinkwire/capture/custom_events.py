@@ -8,16 +8,16 @@ from thinkwire.capture.tree import Span, Tree
 
 
 def send_progress(tree: Tree, span: Span | None, text: str) -> None:
-    _send_note(tree, span, ev.Progress(run_id=tree.host.id, text=display_text(str(text))))
+    _send(tree, span, ev.Progress(run_id=tree.host.id, text=display_text(str(text))))
 
 
 def send_custom(tree: Tree, span: Span | None, name: str, data: Any) -> None:
     event = ev.Custom(run_id=tree.host.id, name=display_text(str(name)), data=display(data))
-    _send_note(tree, span, event)
+    _send(tree, span, event)
 
 
-def _send_note(tree: Tree, span: Span | None, event: ev.Progress | ev.Custom) -> None:
-    with tree.board.lock:
+def _send(tree: Tree, span: Span | None, event: ev.Progress | ev.Custom) -> None:
+    with tree.open_spans.lock:
         tree.check("max_events")
         tree.raise_if_halted()
         event.step_id = span.nearest_step() if span else None
