@@ -5,6 +5,7 @@ from thinkwire.capture.handler import StreamHandler
 from thinkwire.capture.visibility import ToolView
 from thinkwire.errors import (
     ChannelBusy,
+    ChannelDamaged,
     GuardrailExceeded,
     InvalidAnswer,
     LoopDetected,
@@ -18,13 +19,14 @@ from thinkwire.errors import (
 )
 from thinkwire.hub import Hub
 from thinkwire.runs.asking import aask, ask, ask_user, emit, make_ask_user, progress
-from thinkwire.runs.blocks import Run
+from thinkwire.runs.handles import Run
 from thinkwire.stores import Store
 from thinkwire.web.access import allow_all, browser_session
 from thinkwire.web.app import create_app
 
 __all__ = [
     "ChannelBusy",
+    "ChannelDamaged",
     "GuardrailExceeded",
     "Guardrails",
     "Hub",

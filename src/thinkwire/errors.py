@@ -13,8 +13,16 @@ class TooManyTurns(Exception):
     """This process is at its `max_turns`, or is shutting down."""
 
 
+class TooManyUserTurns(TooManyTurns):
+    """One user is at the app's `max_turns_per_user`."""
+
+
 class StoreUnavailable(Exception):
     """The store can't be reached or can't be used. The message says why."""
+
+
+class ChannelDamaged(Exception):
+    """What is stored for this channel can't be read. It can still be listed and deleted."""
 
 
 class UnknownQuestion(LookupError):
@@ -65,6 +73,16 @@ class TruncatedToolCall(RunHalted):
 
     status = "failed"
     code = "truncated_tool_call"
+
+
+class NeverStarted(RunHalted):
+    """The store took a turn only after its caller had been told that it failed."""
+
+    status = "failed"
+    code = "store_unavailable"
+
+    def __str__(self) -> str:
+        return "The store was too slow to answer, so this was not run. Send it again."
 
 
 class GuardrailExceeded(RunHalted):

@@ -2,14 +2,18 @@
 
 import json
 import time
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import msgspec
 
-StepStatus = Literal["ok", "error", "cancelled", "paused"]
-RunStatus = Literal["completed", "paused", "cancelled", "aborted", "failed"]
-QuestionKind = Literal["text", "choice", "form", "approval"]
-Outcome = Literal["answered", "dismissed", "expired", "cancelled"]
+if TYPE_CHECKING:
+    StepStatus = Literal["ok", "error", "cancelled", "paused"]
+    RunStatus = Literal["completed", "paused", "cancelled", "aborted", "failed"]
+    QuestionKind = Literal["text", "choice", "form", "approval"]
+    Outcome = Literal["answered", "dismissed", "expired", "cancelled"]
+else:
+    # A later release may add values, so the decoder takes any.
+    StepStatus = RunStatus = QuestionKind = Outcome = str
 
 
 def now_ms() -> int:
@@ -185,7 +189,17 @@ class RunWarning(RunEvent, tag="warning", kw_only=True):
     message: str
 
 
-Event = (
+class Unknown(BaseEvent, kw_only=True):
+    """An event of a type that a later release added."""
+
+    fields: dict[str, Any]
+
+    @property
+    def type(self) -> str:
+        return str(self.fields["type"])
+
+
+_Known = (
     RunStart
     | RunEnd
     | ChainStart
@@ -205,12 +219,27 @@ Event = (
     | RunWarning
     | Reset
 )
+Event = _Known | Unknown
+
+_KNOWN_TYPES = [kind.__struct_config__.tag for kind in get_args(_Known)]
 
 # JSON allows these raw, but clients that split lines as Python does would cut the frame there.
 _LINE_BREAKS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
 
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Event).decode
+
+def _plain(value: object) -> object:
+    """msgspec refuses subclasses of the basic types, and a message's `.text` is one."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    raise TypeError(f"A {type(value).__name__} can't be written as JSON.")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_decode = msgspec.json.Decoder(_Known).decode
 
 
 def encode(value: object) -> bytes:
@@ -218,7 +247,8 @@ def encode(value: object) -> bytes:
     try:
         line = _encode(value)
     except UnicodeEncodeError:
-        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
+        builtins = msgspec.to_builtins(value, enc_hook=_plain)
+        text = json.dumps(builtins, ensure_ascii=False, separators=(",", ":"))
         line = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
     if not line.isascii():
         for raw, escaped in _LINE_BREAKS:
@@ -227,5 +257,11 @@ def encode(value: object) -> bytes:
 
 
 def decode(line: bytes) -> Event:
-    event: Event = _decode(line)
+    try:
+        event: Event = _decode(line)
+    except msgspec.ValidationError:
+        fields = msgspec.json.decode(line, type=dict[str, Any])
+        if not isinstance(fields.get("type"), str) or fields["type"] in _KNOWN_TYPES:
+            raise
+        return Unknown(fields=fields)
     return event

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 from uuid import UUID
@@ -14,33 +15,43 @@ from thinkwire import events as ev
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import StreamHandler
 from thinkwire.capture.visibility import Detail, ToolView, Visibility
-from thinkwire.ids import digest, fresh_id
-from thinkwire.log.leases import Leases
+from thinkwire.errors import ChannelDamaged, StoreUnavailable
+from thinkwire.ids import fresh_id
+from thinkwire.log.batches import Batch
 from thinkwire.log.listing import ChannelList, list_channels
-from thinkwire.log.pump import Pump
+from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
-from thinkwire.runs import shutdown
-from thinkwire.runs.answering import take_answer
-from thinkwire.runs.blocks import Run, RunBlock, new_handler
+from thinkwire.runs import transitions
+from thinkwire.runs.answering import MakeJob, take_answer
+from thinkwire.runs.blocks import RunBlock
+from thinkwire.runs.erasing import erase_channel
+from thinkwire.runs.expiry import Expiry
+from thinkwire.runs.handles import Run, new_handler
 from thinkwire.runs.history import Histories, read_transcript
+from thinkwire.runs.invoking import Job
+from thinkwire.runs.latest_turn import LatestTurn, latest_turn
+from thinkwire.runs.lost import close_lost_runs
 from thinkwire.runs.pauses import resume_command
-from thinkwire.runs.stopping import delete_channel, stop_everything
-from thinkwire.runs.turns import Job, start_turn
+from thinkwire.runs.runnables import checkpointer_of
+from thinkwire.runs.served import Arguments, ServedAgent
+from thinkwire.runs.turns import run_id_for, start_with_input
 from thinkwire.runs.worker import Worker
-from thinkwire.stores import Store, open_store
+from thinkwire.stores import Read, Store, open_store
 from thinkwire.transcript import Transcript
 
 if TYPE_CHECKING:
     from redis import Redis, RedisCluster
 
+__all__ = ["Arguments", "Batch", "Hub", "Job", "LatestTurn", "Reader", "User"]
+"""The hub, and the types that its methods hand to the routes."""
+
 User = str | int | UUID | None
 
 _CHANNEL_ID = re.compile(r"[A-Za-z0-9_.:@-]{1,128}")
 
-
 logger = logging.getLogger("thinkwire")
 
-MISSING_USER = (
+_MISSING_USER = (
     "Channel %r is written without user=, but create_app has user=, so no user will see it. "
     "Pass the same user to hub.run(), hub.handler() or hub.start()."
 )
@@ -74,18 +85,19 @@ class Hub:
                 raise ValueError(f"{name} must be a positive number, not {value!r}.")
         if not (isinstance(grace, int | float) and grace >= 0):
             raise ValueError(f"grace must be 0 or more seconds, not {grace!r}.")
-        self.worker = Worker(
-            pump=Pump(open_store(store), Leases(lease), ttl),
+        self._log = Log(open_store(store), lease, ttl, close_lost_runs)
+        self._worker = Worker(
+            log=self._log,
             visibility=Visibility(detail, tools, text_from, reasoning),
             guardrails=guardrails or Guardrails(),
             stream_tokens=stream_tokens,
             max_turns=max_turns,
             grace=grace,
         )
-        self.histories = Histories(self.worker.pump)
-        self.apps_have_users: list[bool] = []
-        self.resumers: list[Callable[[], Awaitable[Job]] | None] = []
-        """For each app with an agent, how to resume its turns without a request, if it can."""
+        self._histories = Histories(self._log)
+        self._agents: list[ServedAgent] = []
+        self._apps_have_users: list[bool] = []
+        self._has_warned_of_missing_user = False
 
     def thread_id(self, channel_id: str, *, user: User = None) -> str:
         """The graph's thread id. It names the channel's log too."""
@@ -94,20 +106,20 @@ class Hub:
                 f"A channel id is a string of 1 to 128 of A-Z a-z 0-9 _ . : @ -, "
                 f"and {channel_id!r:.140} is not."
             )
-        return channel_id if user is None else f"{_folder(user)}/{channel_id}"
+        plain = str.__str__(channel_id)  # It may be a subclass, such as an enum's member.
+        return plain if user is None else f"{_folder(user)}/{plain}"
 
     def _key_to_write(self, channel_id: str, user: User) -> str:
         key = self.thread_id(channel_id, user=user)
-        if user is None and self.apps_have_users and all(self.apps_have_users):
-            self.apps_have_users.clear()  # Once is enough.
-            logger.warning(MISSING_USER, channel_id)
+        if user is None and self._apps_have_users and all(self._apps_have_users):
+            self._warn_of_missing_user(channel_id)
         return key
 
     def handler(
         self, channel_id: str, *, user: User = None, guardrails: Guardrails | None = None
     ) -> StreamHandler:
         """A callback handler. A run lasts while any top-level call that carries it is open."""
-        return new_handler(self.worker, self._key_to_write(channel_id, user), guardrails)
+        return new_handler(self._worker, self._key_to_write(channel_id, user), guardrails)
 
     def run(
         self,
@@ -120,9 +132,8 @@ class Hub:
     ) -> RunBlock:
         """A `with` or `async with` block that is one run; with `message`, a turn."""
         key = self._key_to_write(channel_id, user)
-        return RunBlock(
-            self.worker, key, None if name is None else str(name), _message(message), guardrails
-        )
+        name = None if name is None else str(name)
+        return RunBlock(self._worker, key, name, _message(message), guardrails)
 
     async def start(
         self,
@@ -137,59 +148,68 @@ class Hub:
         guardrails: Guardrails | None = None,
     ) -> Run:
         """Start a turn in the background. Raises `ChannelBusy` while another is live."""
-        key, job = self._key_to_write(channel_id, user), Job(runnable, config, context, guardrails)
-        return await start_turn(self.worker, key, job, input, _message(message))
+        key = self._key_to_write(channel_id, user)
+        job = Job(runnable, config, context, guardrails)
+        return await start_with_input(self._worker, key, job, input, _message(message))
 
     def events(
         self, channel_id: str, *, user: User = None, after: str | None = None
     ) -> AsyncGenerator[ev.Event]:
         """Everything after a cursor, then each new event, without end."""
-        return _follow(self.worker.pump, self.thread_id(channel_id, user=user), after)
+        return _follow(self._log, self.thread_id(channel_id, user=user), after)
 
     async def transcript(self, channel_id: str, *, user: User = None) -> Transcript:
-        return await read_transcript(self.worker.pump, self.thread_id(channel_id, user=user))
+        return await read_transcript(self._log, self.thread_id(channel_id, user=user))
 
     async def answer(
         self, channel_id: str, question_id: str, answer: Any, *, user: User = None
     ) -> None:
         """Answer a question, or dismiss it with `None`."""
         key = self.thread_id(channel_id, user=user)
-        resumer = self.resumers[0] if len(self.resumers) == 1 else None
-        await take_answer(self.worker, key, question_id, answer, resumer)
+
+        async def make_job() -> Job:
+            return self._agents[0].job(key, Arguments())
+
+        can_resume = len(self._agents) == 1 and self._agents[0].resumes_without_request
+        await take_answer(self._worker, key, question_id, answer, make_job if can_resume else None)
 
     async def resume_command(self, channel_id: str, *, user: User = None) -> Command[Any] | None:
         """What continues a paused run, once all of its questions are answered."""
         key = self.thread_id(channel_id, user=user)
-        state = await self.worker.pump.state(key)
-        pause = state.pauses.get(digest(key)) or next(reversed(state.pauses.values()), None)
+        state = await self._log.state(key)
+        newest = next(reversed(state.pauses.values()), None)
+        pause = state.pauses.get(transitions.pause_key(key), newest)
         return resume_command(state, pause) if pause else None
 
     async def cancel(self, channel_id: str, *, user: User = None) -> None:
         """Stop every live run on the channel, on any worker, and cancel its open questions."""
-        pump = self.worker.pump
-        await pump.request(pump.channel(self.thread_id(channel_id, user=user)), stop_everything)
+        await self._log.request(self.thread_id(channel_id, user=user), transitions.stop_everything)
 
     async def delete(
         self, channel_id: str, agent: Runnable[Any, Any] | None = None, *, user: User = None
     ) -> None:
         """Cancel, wait for the runs to end, then erase the log and the agent's thread."""
         key = self.thread_id(channel_id, user=user)
-        await delete_channel(self.worker.pump, key, agent)
-        self.histories.forget(key)
+        saver = checkpointer_of(agent)
+        await erase_channel(self._log, key, saver)
+        self._histories.forget(key)
+        ttl = self._log.retention.ttl
+        if saver and ttl:
+            await Expiry(self._log, ttl).after_delete(key)
 
     async def channels(
         self, *, user: User, before: str | None = None, limit: int = 50
     ) -> ChannelList:
         """A page of a user's channels, newest first."""
-        return await list_channels(self.worker.pump, _folder(user), before, limit)
+        return await list_channels(self._log, _folder(user), before, limit)
 
     def close(self) -> None:
         """End live runs at once, flush, and let go of the store."""
-        shutdown.close(self.worker)
+        self._worker.close()
 
     async def aclose(self) -> None:
         """Like `close`, after live runs have had `grace` seconds to finish."""
-        await shutdown.drain(self.worker)
+        await self._worker.drain()
 
     async def __aenter__(self) -> Self:
         return self
@@ -197,9 +217,54 @@ class Hub:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
+    # The rest is for `create_app`, and may change in any release.
 
-async def _follow(pump: Pump, key: str, after: str | None) -> AsyncGenerator[ev.Event]:
-    with Reader(pump, key, after) as reader:
+    @property
+    def grace(self) -> float:
+        return self._worker.grace
+
+    def note_app(self, *, has_users: bool) -> None:
+        self._apps_have_users.append(has_users)
+
+    def serve(self, runnable: Runnable[Any, Any], **options: Any) -> ServedAgent:
+        agent = ServedAgent(self._worker, self._histories, runnable, **options)
+        self._agents.append(agent)
+        return agent
+
+    def reader(self, channel_id: str, *, user: User, after: str | None) -> Reader:
+        return Reader(self._log, self.thread_id(channel_id, user=user), after)
+
+    async def answer_and_resume(
+        self, channel_id: str, question_id: str, answer: Any, *, user: User, job: MakeJob | None
+    ) -> None:
+        key = self.thread_id(channel_id, user=user)
+        await take_answer(self._worker, key, question_id, answer, job)
+
+    async def latest_turn(self, channel_id: str, *, user: User) -> LatestTurn:
+        return await latest_turn(self._log, self.thread_id(channel_id, user=user))
+
+    async def run_for_message(self, channel_id: str, message_id: str, *, user: User) -> str | None:
+        """The run that a message with this id began, if there was one."""
+        key = self.thread_id(channel_id, user=user)
+        run_id = run_id_for(key, message_id)
+        return run_id if await self._log.is_marked(key, run_id) else None
+
+    async def look_for_a_missing_user(self, channel_id: str, *, user: User) -> None:
+        """For an empty channel. A job that forgets `user=` works, and its user sees nothing."""
+        if user is not None and not self._has_warned_of_missing_user:
+            with suppress(StoreUnavailable, ChannelDamaged):
+                page, _ = await self._log.read(Read(self.thread_id(channel_id)))
+                if page.head:
+                    self._warn_of_missing_user(channel_id)
+
+    def _warn_of_missing_user(self, channel_id: str) -> None:
+        if not self._has_warned_of_missing_user:
+            self._has_warned_of_missing_user = True
+            logger.warning(_MISSING_USER, channel_id)
+
+
+async def _follow(log: Log, key: str, after: str | None) -> AsyncGenerator[ev.Event]:
+    with Reader(log, key, after) as reader:
         while True:
             await reader.news()
             for batch in await reader.take():

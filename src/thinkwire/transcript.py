@@ -111,7 +111,7 @@ class Fold:
                 self._deltas.setdefault((event.step_id, field), []).append(event.text)
         elif isinstance(event, ev.Reset):
             self._forget()
-        else:
+        elif isinstance(event, ev.RunEvent):
             self._apply_to(self._run_of(event), event)
 
     def _run_of(self, event: ev.RunEvent) -> FoldedRun:

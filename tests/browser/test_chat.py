@@ -9,7 +9,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import HTMLResponse
 
 from tests.browser.showcase import MARKDOWN, inspect, showcase
-from tests.support.logs import arrival, eventually, logged, of
+from tests.support.logs import arrival, eventually, live_runs, logged, of, readers
 from tests.support.servers import free_port, serving
 from thinkwire import Guardrails, browser_session, create_app
 
@@ -94,8 +94,8 @@ async def test_a_question_takes_the_focus_survives_a_reload_and_closes_in_every_
     await expect(page.get_by_label("Message")).to_be_focused()
     await say(page, "ask")
     await page.get_by_placeholder("Your answer").wait_for()
-    [run] = page.hub.worker.runs
-    run.expire(next(iter(run.waiting)))
+    [run] = live_runs(page.hub)
+    run.expire((await page.hub.transcript("c", user="ann")).runs[-1].questions[-1].id)
     await expect(second.locator(".outcome").last).to_have_text("Expired")
     await inspect(page, "answered")
 
@@ -244,7 +244,7 @@ async def test_ten_tabs_do_not_block_an_answer(page, browser):
         tabs.append(await visit(browser, page.url))
     await button(tabs[-1], "7.2").click()
     await expect(answer(tabs[-1])).to_have_text("Got: 7.2")
-    await eventually(lambda: len(page.hub.worker.pump.channel("ann/c").listeners) == 1)
+    await eventually(lambda: readers(page.hub, "ann/c") == 1)
     await page.evaluate(set_hidden, False)
     await expect(answer(page)).to_have_text("Got: 7.2")
 

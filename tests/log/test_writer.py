@@ -3,17 +3,14 @@
 import asyncio
 import threading
 import time
-from types import SimpleNamespace
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.logs import arrival, logged, stored_bytes, text
 from thinkwire import events as ev
-from thinkwire.log import writer
 from thinkwire.log.batches import Batch
-from thinkwire.log.writer import BUSY_WINDOW, QUIET_WINDOW, Pacer
+from thinkwire.log.pacer import BUSY_WINDOW, QUIET_WINDOW, Pacer
 from thinkwire.testing import ScriptedChatModel
 
 
@@ -32,33 +29,17 @@ async def test_held_text_goes_out_although_nothing_follows_it(hub):
     assert text(await logged(hub, finished=False)) == "ab"
 
 
-def test_the_window_follows_the_load(hub):
-    pacer, now = Pacer(hub.worker.pump), time.monotonic()
+def test_the_window_follows_the_load():
+    pacer, now = Pacer(lambda: None), time.monotonic()
     windows = []
     for second, deliveries in [(1, 50), (2, 2000), (3, 1_000_000), (4, 0), (9, 50)]:
-        pacer.deliveries = deliveries
-        pacer.measure(now + second)
-        windows.append(round(pacer.window, 3))
+        pacer.count(deliveries)
+        windows.append(round(pacer.window(now + second), 3))
     assert windows == [QUIET_WINDOW, 0.05, BUSY_WINDOW, BUSY_WINDOW / 2, QUIET_WINDOW]
 
 
-@pytest.mark.parametrize(("stall", "wait"), [(0, 0), (0.01, 0), (0.3, QUIET_WINDOW / 2)])
-def test_after_a_stall_held_text_waits_once_for_what_piled_up(hub, monkeypatch, stall, wait):
-    now, armed, released = 0, [], []
-    monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: now))
-    monkeypatch.setattr(writer, "timers", SimpleNamespace(call_later=lambda *t: armed.append(t)))
-    holder = SimpleNamespace(release=lambda: released.append(now))
-    Pacer(hub.worker.pump).hold(holder, BUSY_WINDOW)
-    late = 0
-    while armed and now < 5:
-        delay, fire = armed.pop()
-        now, late = now + delay + stall, late + stall
-        fire()
-    assert released == [pytest.approx(BUSY_WINDOW + late + wait)]
-
-
 async def test_under_load_steps_share_the_window_and_still_arrive(hub):
-    hub.worker.pacer.window = BUSY_WINDOW
+    hub._worker._pacer._window = BUSY_WINDOW
     await hub.start("c", ScriptedChatModel([[60]]), "hi")
     await arrival(hub, "llm_start")
 

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import Tool, tool
 
 from tests.support.agents import HI, agent, call_then_echo, react_executor, tool_node_graph
-from tests.support.logs import arrival, eventually, logged, of, one
+from tests.support.logs import arrival, eventually, live_runs, logged, of, one
 from tests.support.servers import listening, reply, send, serving
 from thinkwire import (
     InvalidAnswer,
@@ -166,7 +166,7 @@ async def test_answers_get_in_while_sync_tools_fill_the_default_pool(hub):
 async def test_two_thousand_questions_wait_without_a_thread_each(hub):
     threads = threading.active_count()
     runs = [await hub.start(f"c{n}", asking(), "") for n in range(2000)]
-    await eventually(lambda: sum(bool(run.waiting) for run in hub.worker.runs) == 2000, 60)
+    await eventually(lambda: sum(run.is_waiting for run in live_runs(hub)) == 2000, 60)
     assert threading.active_count() <= threads + 2
     for n in range(2000):
         question = await arrival(hub, "clarification_request", f"c{n}")

@@ -15,7 +15,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.support.agents import HI, agent, call_then_echo, hang, pipeline, search, speaker
-from tests.support.logs import arrival, eventually, logged, of, one, stored_bytes, text
+from tests.support.logs import arrival, eventually, live_runs, logged, of, one, stored_bytes, text
 from tests.support.providers import completion, openai, provider
 from tests.support.servers import listening, send, serving
 from thinkwire import (
@@ -187,7 +187,7 @@ async def test_every_race_has_one_outcome(make_hub, order, at_once):
     script = call_then_echo(lambda: call("ask_user", question="Which?"))
     run = await owner.start("c", agent(script, [make_ask_user()]), HI)
     question_id = (await arrival(owner, "clarification_request")).question_id
-    [live], accepted, entries = owner.worker.runs, [], []
+    [live], accepted, entries = live_runs(owner), [], []
     write = store._write
     store._write = lambda w, by: (head := write(w, by)) and (entries.extend(w.entries) or head)
 

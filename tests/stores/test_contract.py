@@ -39,7 +39,7 @@ class TestRedis(StoreContract):
 )
 def test_a_trimmed_memory_log_is_the_end_of_what_was_written(batches, page_bytes, cap):
     written = []
-    store = MemoryStore(max_bytes=cap).connect(lambda _: None)
+    store = MemoryStore(max_bytes=cap).connect("0" * 16, lambda _: None)
     record = Record(epoch="e", version="v", state=b"{}", touched=1, pinned=True)
     store.write([Write(channel="c", expect="", record=record)])
     for sizes in batches:
@@ -58,7 +58,7 @@ def test_a_trimmed_memory_log_is_the_end_of_what_was_written(batches, page_bytes
 @pytest.mark.parametrize(("channels", "size"), [(1, 60), (8, 900), (4000, 60)])
 def test_the_memory_cap_means_real_memory(channels, size):
     cap = 2**21
-    store = MemoryStore(max_bytes=cap).connect(lambda _: None)
+    store = MemoryStore(max_bytes=cap).connect("0" * 16, lambda _: None)
     tracemalloc.start()
     try:
         for number in range(3 * cap // (20 * size)):

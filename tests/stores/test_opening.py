@@ -106,10 +106,10 @@ async def test_format_1_opens_whole(make_hub, format_1):
 async def test_a_newer_format_is_refused(make_hub, format_1, request):
     if format_1.startswith("sqlite"):
         with closing(sqlite3.connect(format_1.removeprefix("sqlite:///"))) as database, database:
-            database.execute("UPDATE thinkwire_format SET version = 2")
+            database.execute("UPDATE thinkwire_format SET version = 3")
     else:
-        request.getfixturevalue("redis_server").command("SET", "thinkwire:format", 2)
-    with pytest.raises(StoreUnavailable, match=r"format 2.*Upgrade thinkwire"):
+        request.getfixturevalue("redis_server").command("SET", "thinkwire:format", 3)
+    with pytest.raises(StoreUnavailable, match=r"format 3.*Upgrade thinkwire"):
         await make_hub(format_1).transcript("c")
 
 

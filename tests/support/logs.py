@@ -6,6 +6,7 @@ import time
 from contextlib import aclosing
 
 from thinkwire.events import encode
+from thinkwire.stores import Read
 from thinkwire.testing import check_rules
 
 
@@ -78,7 +79,18 @@ def wire(events):
 
 async def stored_bytes(hub, channel="c"):
     """The channel as the store holds it: its state and its entries."""
-    from thinkwire.stores import Read
-
-    [page] = await hub.worker.pump.call(lambda store: store.read([Read(channel, 0, 2**30)]))
+    page, _ = await hub._log.read_settled(Read(channel, 0, 2**30))
     return b"\n".join([page.state, *page.entries]).decode()
+
+
+def live_runs(hub):
+    return hub._worker.runs
+
+
+def readers(hub, channel="c"):
+    return hub._log.queries.feed(channel).reader_count
+
+
+def is_stuck(hub, channel="c"):
+    """Whether the hub has found that the store won't take the channel's writes."""
+    return hub._log.replica(channel).is_stuck

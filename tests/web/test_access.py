@@ -115,7 +115,7 @@ async def test_each_browser_gets_its_own_session(hub):
             await stream.until("run_end")
         async with client_for(str(first.base_url)) as second:
             assert (await second.get("/channels/c")).json()["runs"] == []
-    [listing] = await hub.worker.pump.call(lambda store: store.channels(None, None, 9))
+    [listing] = await hub._log.channels(None, None, 9)
     assert first.cookies["thinkwire_session"] not in listing.channel
 
 

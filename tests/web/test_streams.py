@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from tests.support.agents import HI, agent, call_then_echo
-from tests.support.logs import arrival, eventually, kinds, logged, of, text
+from tests.support.logs import arrival, eventually, kinds, logged, of, readers, text
 from tests.support.servers import listening, reply, send, serving, stalled_reader
 from thinkwire import aask, allow_all, ask_user, create_app, emit
 from thinkwire.stores import MemoryStore
@@ -210,12 +210,11 @@ async def test_a_stream_ends_in_time_for_access_to_be_checked_again(hub, monkeyp
 
 async def test_a_reader_that_never_reads_is_dropped_and_costs_no_memory(hub, monkeypatch):
     monkeypatch.setattr(sse, "STALL_SECONDS", 0.5)
-    channel = hub.worker.pump.channel("c")
     async with serving(app_for(hub, heartbeat=0.1)) as client, stalled_reader(client):
-        await eventually(lambda: channel.listeners)
+        await eventually(lambda: readers(hub))
         before = psutil.Process().memory_info().rss
         await publish(hub, 3400, padding=15_000)
-        await eventually(lambda: not channel.listeners)
+        await eventually(lambda: not readers(hub))
         # The log itself holds 51 MB.
         assert psutil.Process().memory_info().rss - before < 75e6
 
@@ -235,7 +234,7 @@ async def test_dropped_clients_leave_no_task_or_socket_behind(hub):
         for _ in range(10):
             await asyncio.gather(*(visit() for _ in range(50)))
         await eventually(lambda: len(asyncio.all_tasks()) <= tasks and me.num_fds() <= files)
-    assert not hub.worker.pump.channel("c").listeners
+    assert not readers(hub)
 
 
 async def test_a_reader_is_reset_when_its_channel_is_deleted(hub):

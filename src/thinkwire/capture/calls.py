@@ -33,6 +33,8 @@ class Call:
     """False if the model's output is withheld, and so its arguments are too."""
     node: object = None
     started: bool = False
+    recalled: bool = False
+    """It was made before a pause, so only the pause's record says whether it was shown."""
 
 
 class Calls:
@@ -40,12 +42,10 @@ class Calls:
         self.resuming = False
         self.direct_results: set[str] = set()
         """The ids of calls whose result is their agent's reply."""
-        self.commands: set[str] = set()
+        self._commands: set[str] = set()
         """The ids of calls that returned a `Command`."""
         self.latest_withheld = False
         """Whether the latest model's output was withheld."""
-        self.shown_earlier: list[str] = []
-        """The ids of calls whose arguments were shown before the pause that this run resumes."""
         self._replies: deque[str] = deque(maxlen=16)
         self._by_id: dict[str, list[Call]] = {}
         self._unstarted: dict[Call, None] = {}
@@ -73,12 +73,18 @@ class Calls:
             call.args = {key: value for key, value in args.items() if key in call.args}
         return call
 
-    def is_shown(self, call: Call) -> bool:
-        return call.shown or call.id in self.shown_earlier
-
     def shown_ids(self) -> list[str]:
-        ids = [call_id for call_id, calls in self._by_id.items() if self.is_shown(calls[-1])]
+        ids = [call_id for call_id, calls in self._by_id.items() if calls[-1].shown]
         return ids[-_PENDING_CALLS:]
+
+    def recalled_ids(self) -> set[str]:
+        return {call_id for call_id, calls in self._by_id.items() if calls[-1].recalled}
+
+    def note_command(self, call_id: str) -> None:
+        self._commands.add(call_id)
+
+    def note_direct_results(self, call_ids: set[str]) -> None:
+        self.direct_results |= call_ids - self._commands
 
     def written_keys(self, call_id: str) -> Collection[str] | None:
         """The arguments that the model gave a call, as opposed to those that middleware added."""
@@ -120,7 +126,7 @@ class Calls:
             found = last[0].tool_calls if last and isinstance(last[0], AIMessage) else []
         for call in found:
             if call["id"] not in self._by_id:
-                self.add(Call(call["name"], call["id"], call["args"], shown=False))
+                self.add(Call(call["name"], call["id"], call["args"], shown=False, recalled=True))
 
     def note_written(self, value: Any) -> None:
         """Remember a text, or those among some arguments, as fit to show in a search query."""

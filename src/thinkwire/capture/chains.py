@@ -19,7 +19,7 @@ from thinkwire.capture.calls import Call, is_resume
 from thinkwire.capture.display import display
 from thinkwire.capture.messages import messages_in, text_of, trailing_results
 from thinkwire.capture.tools import ToolSpan, report_unrun_calls, same_input
-from thinkwire.capture.tree import Interrupted, Span, Start
+from thinkwire.capture.tree import Span, Start
 from thinkwire.ids import digest
 
 _FOLDED_NODES = re.compile(r"model|agent|tools|__start__|.*\.(before|after)_(model|agent)")
@@ -126,9 +126,7 @@ class ChainSpan(Span):
         # Other input leaves a pause alone, since it may be for another graph on the same thread.
         if is_resume(self._input):
             tree.calls.resume(self._input)
-            if tree.interrupted and tree.interrupted.thread_id == self._thread_id:
-                tree.interrupted = None
-            tree.host.on_resume(self._thread_id)
+            tree.note_resume(self._thread_id)
 
     def _graph(self) -> Span | None:
         return self.node.parent if self.node else None
@@ -190,15 +188,14 @@ class ChainSpan(Span):
 
     def on_interrupt(self, interrupts: Sequence[Interrupt]) -> None:
         """The graph's own word on what is pending. A static breakpoint has no interrupts."""
-        if self._is_paused and self.tree.interrupted:
-            self.tree.interrupted.interrupts.clear()
-        self._pause(interrupts)
+        self._pause(interrupts, whole=self._is_paused)
 
-    def _pause(self, interrupts: Sequence[Interrupt], *, resumable: bool = True) -> None:
+    def _pause(
+        self, interrupts: Sequence[Interrupt], *, resumable: bool = True, whole: bool = False
+    ) -> None:
         if self.tool is None and self.node is None:
-            tree, self._is_paused = self.tree, True
-            tree.interrupted = tree.interrupted or Interrupted(self._thread_id if resumable else "")
-            tree.interrupted.interrupts |= {interrupt.id: interrupt for interrupt in interrupts}
+            self._is_paused = True
+            self.tree.note_pause(self._thread_id if resumable else "", interrupts, whole=whole)
 
     def fail(self, exception: BaseException) -> None:
         graph = self.parent if self.node is self else None
@@ -208,14 +205,18 @@ class ChainSpan(Span):
         self._input = None
         super().fail(exception)
 
+    def checkpoints_on(self) -> str | None:
+        return self._thread_id if self.node is self else None
+
+    def before_success(self, output: Any) -> None:
+        if self.node is self and self.tree.calls.any_unstarted:
+            report_unrun_calls(self, output)
+
     def succeed(self, output: Any) -> None:
         tree, parent = self.tree, self.parent
-        if self.node is self:
-            if tree.calls.any_unstarted:
-                report_unrun_calls(self, output)
-            if isinstance(parent, ChainSpan):
-                parent._state_is_untouched = parent._state_is_untouched and not messages_in(output)
-                parent._wrote_output = parent._wrote_output or output_in(output) is not None
+        if self.node is self and isinstance(parent, ChainSpan):
+            parent._state_is_untouched = parent._state_is_untouched and not messages_in(output)
+            parent._wrote_output = parent._wrote_output or output_in(output) is not None
         if self.is_graph and self._ends_on_tools:
             self._note_direct_results(output)
         if parent is None:
@@ -223,7 +224,7 @@ class ChainSpan(Span):
                 output_in(output) if self._wrote_output or not self.is_graph else None
             )
             withheld = self.quiet or self._is_paused or not answer
-            tree.answer = None if withheld else self._scrubbed(answer or "")
+            tree.set_answer(None if withheld else self._scrubbed(answer or ""))
         elif self.is_graph and isinstance(parent, ChainSpan) and parent.node is None:
             parent._last_old_message = parent._last_old_message or self._last_old_message
         self._input = None
@@ -240,7 +241,7 @@ class ChainSpan(Span):
             are_direct = self._routes_direct_results and len(results) == 1
         if are_direct:
             succeeded = {result.tool_call_id for result in results if result.status != "error"}
-            calls.direct_results |= succeeded - calls.commands
+            calls.note_direct_results(succeeded)
 
     def _scrubbed(self, answer: str) -> str:
         tree = self.tree

@@ -19,6 +19,6 @@ def send_custom(tree: Tree, span: Span | None, name: str, data: Any) -> None:
 def _send(tree: Tree, span: Span | None, event: ev.Progress | ev.Custom) -> None:
     with tree.open_spans.lock:
         tree.check("max_events")
-        tree.raise_if_halted()
+        tree.host.raise_if_halted()
         event.step_id = span.nearest_step() if span else None
-        tree.send(event)
+        tree.send_aside(event)

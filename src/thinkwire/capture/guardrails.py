@@ -105,3 +105,22 @@ class LoopWatch:
             if streak >= length * (self._repetitions - 1):
                 return [recent.tool for recent in list(self._recent)[-length:]]
         return None
+
+
+class Loops:
+    """A watch for each agent in a run: by the tool that it is inside, then by its branch."""
+
+    def __init__(self, repetitions: int) -> None:
+        self._repetitions = repetitions
+        self._watches: dict[object, dict[object, LoopWatch]] = {}
+
+    def watch(self, inside: object, branch: tuple[int, ...]) -> LoopWatch:
+        # One agent after another may loop too, so only side-by-side branches are kept apart.
+        turns_taken = tuple((depth, index) for depth, index in enumerate(branch) if index)
+        watches = self._watches.setdefault(inside, {})
+        if turns_taken not in watches:
+            watches[turns_taken] = LoopWatch(self._repetitions)
+        return watches[turns_taken]
+
+    def forget(self, inside: object) -> None:
+        self._watches.pop(inside, None)

@@ -5,9 +5,10 @@ Its hooks are plain functions although the base class is async. Run inline, thos
 path; a coroutine would cost an event loop per callback in sync code, and could not raise there.
 """
 
+import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Awaitable, Callable, Generator, Mapping
 from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
@@ -23,7 +24,9 @@ from thinkwire.capture.custom_events import send_custom
 from thinkwire.capture.models import ModelSpan
 from thinkwire.capture.tools import RetrieverSpan, ToolSpan
 from thinkwire.capture.tree import OpenSpans, Span, Start, Tree
+from thinkwire.capture.visibility import Visibility
 from thinkwire.errors import GuardrailExceeded, RunHalted
+from thinkwire.futures import result_of
 
 logger = logging.getLogger("thinkwire")
 
@@ -50,10 +53,13 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
     run_inline = True
     raise_error = True
 
-    def __init__(self, open_spans: OpenSpans, source: Tree | Callable[[Start], Tree]) -> None:
+    def __init__(
+        self, open_spans: OpenSpans, visibility: Visibility, source: Tree | Callable[[Start], Tree]
+    ) -> None:
         """`source` is the one run to report to, or begins a run for a top-level call."""
         self._open_spans = open_spans
         self._spans = open_spans.by_run_id
+        self._has_summaries = visibility.has_summaries
         self._source = source
         self._trees: deque[Tree] = deque(maxlen=_RECENT_TREES)
         self._forgiven: GuardrailExceeded | None = None
@@ -64,7 +70,9 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
     @property
     def abort_exception(self) -> GuardrailExceeded | None:
         """The guardrail that fired. Until `reset`, it fails every call with this handler."""
-        if self._trees and isinstance(halted := self._trees[-1].halted, GuardrailExceeded):
+        if self._trees and isinstance(
+            halted := self._trees[-1].life.halt_reason, GuardrailExceeded
+        ):
             return None if halted is self._forgiven else halted
         return None
 
@@ -100,8 +108,8 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> _Done:
         span = self._spans.get(run_id.int)
         if type(span) is ModelSpan and span.owner is self:
-            if span.tree.halted:
-                span.tree.raise_if_halted()
+            if span.tree.life.halt_reason:
+                span.tree.host.raise_if_halted()
             try:
                 with self._open_spans.lock:
                     if span.status is None:
@@ -112,29 +120,31 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
             # A model on a thread can outlive its stopped run.
             with self._open_spans.lock:
                 if span := self._known(run_id):
-                    span.tree.raise_if_halted()
+                    span.tree.host.raise_if_halted()
         return _DONE
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> _Done:
         if isinstance(span := self._own(run_id), ModelSpan):
-            span.tree.raise_if_halted()
+            span.tree.host.raise_if_halted()
             self._while_open(span, span.on_stream_event, event)
         return _DONE
 
-    def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> _Done:
-        return self._end(run_id, response, None)
+    @property
+    def on_chain_end(self) -> Callable[..., Awaitable[None]]:
+        """A coroutine function only if it may have to wait for a summary on an event loop."""
+        if self._has_summaries and asyncio._get_running_loop():
+            return self._on_success_async
+        return self._on_success
 
-    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> _Done:
-        return self._end(run_id, outputs, None)
-
-    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> _Done:
-        return self._end(run_id, output, None)
-
-    def on_retriever_end(self, documents: Any, *, run_id: UUID, **_: Any) -> _Done:
-        return self._end(run_id, documents, None)
+    on_llm_end = on_tool_end = on_retriever_end = on_chain_end  # type: ignore[assignment]
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> _Done:
-        return self._end(run_id, None, error)
+        with self._open_spans.lock:
+            if span := self._own(run_id):
+                self._while_open(span, span.fail, error)
+                span.close("error")
+                span.tree.leave(span, error)
+        return _DONE
 
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error  # type: ignore[assignment]
 
@@ -167,6 +177,8 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
             with self._open_spans.lock:
                 if span.status is None:
                     method(argument)
+        except RunHalted:
+            pass  # The next start raises it. Raising in an end would skip other handlers' ends.
         except Exception as fault:
             self._report(fault)
 
@@ -177,7 +189,8 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
             with self._open_spans.lock:
                 key = kwargs["run_id"].int
                 if known := self._spans.get(key):
-                    known.copies += known.owner is self
+                    if known.owner is self:
+                        known.attach_again()
                     return _DONE
                 name = kwargs.get("name") or _name_in(serialized)
                 tags, metadata = kwargs.get("tags") or (), kwargs.get("metadata") or {}
@@ -191,20 +204,18 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
 
     def _open(self, kind: type[Span], key: int, parent: Span | None, start: Start) -> None:
         tree = parent.tree if parent else self._tree_for_root(start)
-        tree.raise_if_halted()
-        if tree.released:
+        tree.host.raise_if_halted()
+        if tree.life.has_returned:
             if parent:
                 tree.remember(key, parent)
             return
         span = kind(tree, parent, key, self, start)
-        if parent is None:
-            tree.failure = None  # This may be the fallback for an attempt that failed.
-        span.enter()
+        tree.enter(span)
         try:
             span.open(start)
         except RunHalted:
             # LangChain sends no end for a start that was refused.
-            span.leave()
+            tree.leave(span)
             raise
 
     def _parent(self, reported: UUID | None) -> Span | None:
@@ -225,36 +236,51 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
             return None
         if span := self._spans.get(key := run_id.int):
             return span
-        return next((tree.closed[key] for tree in self._trees if key in tree.closed), None)
+        return next(filter(None, (tree.remembered(key) for tree in self._trees)), None)
 
     def _tree_for_root(self, start: Start) -> Tree:
         if isinstance(self._source, Tree):
             return self._source
         block = active_handler.get()
-        if block and block._open_spans is self._open_spans and not block._trees[0].released:
+        if (
+            block
+            and block._open_spans is self._open_spans
+            and not block._trees[0].life.has_returned
+        ):
             return block._trees[0]
         self.raise_if_aborted()
-        if not self._trees or self._trees[-1].released or self._trees[-1].halted:
+        latest = self._trees[-1].life if self._trees else None
+        if latest is None or latest.has_returned or latest.halt_reason:
             self._trees.append(self._source(start))
         return self._trees[-1]
 
-    def _end(self, run_id: UUID, output: Any, error: BaseException | None) -> _Done:
-        with self._open_spans.lock:
-            if span := self._own(run_id):
-                try:
-                    if span.status is None and error is None:
-                        span.succeed(output)
-                    elif span.status is None and error is not None:
-                        span.fail(error)
-                except RunHalted:
-                    pass  # The next start raises it. Raising here would skip other handlers' ends.
-                except Exception as fault:
-                    self._report(fault)
-                span.close("ok" if error is None else "error")
-                if span.parent is None and error is not None:
-                    span.tree.failure = error
-                span.leave()
+    def _on_success(self, output: Any, *, run_id: UUID, **_: Any) -> _Done:
+        if span := self._own(run_id):
+            self._while_open(span, span.before_success, output)
+            for summary in span.summaries:
+                summary.result()
+            self._succeed(span, output)
         return _DONE
+
+    async def _on_success_async(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        if span := self._own(run_id):
+            self._while_open(span, span.before_success, output)
+            try:
+                for summary in span.summaries:
+                    await result_of(summary)
+            finally:
+                self._succeed(span, output)
+
+    def _succeed(self, span: Span, output: Any) -> None:
+        with self._open_spans.lock:
+            if self._spans.get(span.key) is not span:
+                return
+            thread_id = span.checkpoints_on()
+            self._while_open(span, span.succeed, output)
+            span.close("ok")
+            span.tree.leave(span)
+        if thread_id:
+            span.tree.host.before_checkpoint(thread_id)
 
     def _report(self, fault: Exception) -> None:
         """A fault of ours must neither fail the agent nor flood the log."""

@@ -59,7 +59,7 @@ class ModelSpan(Span):
         if not wrapper or wrapper._inner_calls > 1:
             tree.check("max_llm_calls")
             tree.check("max_total_tokens")
-            tree.raise_if_halted()
+            tree.host.raise_if_halted()
             tree.budget.spend("max_llm_calls")
         if wrapper:
             return
@@ -119,10 +119,8 @@ class ModelSpan(Span):
         if message is None:
             self._text(text_of(token))
             return
-        tree = self.tree
-        if self._wrapper or (message is tree.last_chunk and self is not tree.last_speaker):
+        if self._wrapper or self.tree.is_passed_on(message, self):
             return
-        tree.last_chunk, tree.last_speaker = message, self
         if type(token) is str and token and not message.additional_kwargs:
             self._wrote_text = True
             self._write_text(token)
@@ -178,27 +176,32 @@ class ModelSpan(Span):
                 self._server_tools = self._server_tools or ServerTools(self)
                 self._server_tools.read(block)
 
+    def before_success(self, output: LLMResult) -> None:
+        if not self._wrapper:
+            # A cached reply, or a model that can't stream, has sent no tokens.
+            message = _message_in(output)
+            self._read_blocks(
+                message, text=not self._wrote_text, reasoning=not self._wrote_reasoning
+            )
+
     def succeed(self, output: LLMResult) -> None:
         tree = self.tree
-        generation = output.generations[0][0]
-        message = getattr(generation, "message", None) or AIMessage(generation.text)
+        message = _message_in(output)
         usage = _usage_of(message, output.llm_output) or self._inner_usage
         if self._wrapper:
             self._wrapper._inner_usage = usage and usage.plus(self._wrapper._inner_usage)
             self.close("ok")
             return
-        # A cached reply, or a model that can't stream, has sent no tokens.
-        self._read_blocks(message, text=not self._wrote_text, reasoning=not self._wrote_reasoning)
         if self._react:
             self._react.close()
         cut_off = bool(self._streamed_calls and self._streamed_calls.invalidate_cut_off(message))
         text = text_of(message.content)
         tree.calls.note_reply(text, shown=self._shows_text, withheld=not self._shows_args)
         if self.parent is None:
-            tree.answer = text if self._shows_args and text else None
+            tree.set_answer(text if self._shows_args and text else None)
         self.close("ok", tool_calls=self._register_calls(message) or None, usage=usage)
         if usage:
-            tree.usage = usage.plus(tree.usage)
+            tree.add_usage(usage)
         if cut_off:
             tree.host.halt(TruncatedToolCall("The model ran out of room in a tool call."))
         if tree.guardrails.max_total_tokens is not None:
@@ -228,6 +231,11 @@ class ModelSpan(Span):
 
     def end_event(self, **fields: Any) -> ev.StepEnd:
         return ev.LlmEnd(first_token_ms=self._first_token_ms, **fields)
+
+
+def _message_in(output: LLMResult) -> AIMessage:
+    generation = output.generations[0][0]
+    return getattr(generation, "message", None) or AIMessage(generation.text)
 
 
 def _options(start: Start) -> dict[str, Any]:

@@ -20,6 +20,7 @@ class _Use:
     name: str
     args: Any = ""
     step_id: str | None = None
+    has_result: bool = False
     ended: bool = False
 
 
@@ -35,7 +36,7 @@ class ServerTools:
         """Take a streamed or final content block. Seeing one twice does no harm."""
         if block["type"] == "server_tool_result":
             if use := self._by_id.get(block.get("tool_call_id", "")):
-                self._end(use, "error" if block.get("status") == "error" else "ok", block)
+                self._on_result(use, block)
             return
         if call_id := block.get("id"):
             use = self._by_id.setdefault(call_id, _Use(call_id, block.get("name") or "tool"))
@@ -50,12 +51,13 @@ class ServerTools:
 
     def close(self, status: ev.StepStatus) -> None:
         for use in self._by_id.values():
-            self._end(use, "ok" if status == "ok" else "cancelled", {})
+            self._end(use, "ok" if status == "ok" else "cancelled")
 
     def _start(self, use: _Use) -> None:
         model, tree = self._model, self._model.tree
         view = tree.visibility.view(use.name)
-        use.step_id, use.ended = fresh_id(), view.hide
+        use.step_id = fresh_id()
+        use.ended = view.hide
         if not view.hide:
             args = None if model.quiet else display(use.args or None)
             start = ev.ToolStart(
@@ -70,21 +72,34 @@ class ServerTools:
             )
             tree.send(start)
 
-    def _end(self, use: _Use, status: ev.StepStatus, block: Mapping[str, Any]) -> None:
+    def _on_result(self, use: _Use, block: Mapping[str, Any]) -> None:
+        if use.has_result:
+            return
+        use.has_result = True
         if use.step_id is None:
             self._start(use)
+        model = self._model
+        output = block.get("output")
         if use.ended:
             return
-        assert use.step_id
-        use.ended, tree = True, self._model.tree
-        end = ev.ToolEnd(
-            run_id=tree.host.id, step_id=use.step_id, status=status, tool_call_id=use.id
-        )
-        if status == "error":
-            end.error = tree.failures.of_text(str(block.get("output")), "tool_error")
-        elif not self._model.quiet and (output := block.get("output")) is not None:
-            end.result = tree.visibility.result_of(use.name, _allowed(output))
-        tree.send(end)
+        if block.get("status") == "error":
+            self._end(use, "error", error=model.tree.failures.of_text(str(output), "tool_error"))
+        elif model.quiet or output is None:
+            self._end(use, "ok")
+        else:
+            model.show_result(
+                use.name, _allowed(output), lambda shown: self._end(use, "ok", result=shown)
+            )
+
+    def _end(self, use: _Use, status: ev.StepStatus, **fields: Any) -> None:
+        if use.step_id is None:
+            self._start(use)
+        if not use.ended:
+            assert use.step_id
+            use.ended = True
+            tree = self._model.tree
+            fields |= {"run_id": tree.host.id, "step_id": use.step_id, "tool_call_id": use.id}
+            tree.send(ev.ToolEnd(status=status, **fields))
 
 
 def _allowed(output: Any) -> Any:

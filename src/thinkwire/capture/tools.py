@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.types import Command
+from msgspec.structs import replace
 
 from thinkwire import events as ev
 from thinkwire.capture.calls import Call
@@ -50,16 +51,12 @@ class ToolSpan(Span):
     def admit(self, call: Call | None) -> None:
         tree = self.tree
         tree.check("max_tool_calls")
-        tree.raise_if_halted()
+        tree.host.raise_if_halted()
         tree.budget.spend("max_tool_calls")
         is_retry = call is not None and call.started
         if not is_retry and self.name not in tree.guardrails.loop_exempt:
-            watches = tree.loops.setdefault(self.tool, {})
-            # One agent after another may loop too, so only side-by-side branches are kept apart.
-            branch = tuple((depth, index) for depth, index in enumerate(self.branch) if index)
-            if branch not in watches:
-                watches[branch] = LoopWatch(tree.guardrails.loop_repetitions)
-            self._invocation = watches[branch], watches[branch].begin(self.name, self.input)
+            watch = tree.loops.watch(self.tool, self.branch)
+            self._invocation = watch, watch.begin(self.name, self.input)
         self._show_call(call)
 
     def _show_call(self, call: Call | None) -> None:
@@ -69,7 +66,7 @@ class ToolSpan(Span):
             self.tree.calls.start(call)
         if view.hide:
             return
-        if self.quiet or (call and not self.tree.calls.is_shown(call)):
+        if self.quiet or (call and not call.shown and not call.recalled):
             args = None
         elif call:
             # Not the tool's input, to which middleware may have added.
@@ -77,10 +74,13 @@ class ToolSpan(Span):
         else:
             args = display(self.input) if visibility.results else None
         step_id = self.stable_id("tool", self.name, self.call_id or display(self.input), call=call)
-        label = view.label_for(args)
-        self.show(
-            ev.ToolStart, step_id, name=self.name, tool_call_id=self.call_id, args=args, label=label
-        )
+        start = self.start_event(ev.ToolStart, step_id, name=self.name, tool_call_id=self.call_id)
+        shown = replace(start, args=args, label=view.label_for(args))
+        if call and call.recalled:
+            self.tree.budget.spend("max_events")
+            self.tree.host.send_recalled_call(shown, replace(start, label=view.label_for(None)))
+        else:
+            self.tree.send(shown)
 
     def _is_wrapped(self) -> bool:
         """Whether this is the inner half of `Tool(func=inner.invoke)`."""
@@ -103,19 +103,37 @@ class ToolSpan(Span):
             return action
         return self.tree.calls.find(self.call_id, self.name, self.input)
 
+    def before_success(self, output: Any) -> None:
+        self._end_with(output, waiter=self)
+
     def succeed(self, output: Any) -> None:
-        tree = self.tree
         if self.parent is None:
-            tree.answer = None
+            self.tree.set_answer(None)
+
+    def report_unrun(self, call: Call, result: ToolMessage) -> None:
+        """Be the whole step of a call that no tool ran."""
+        assert self.parent
+        self.call_id = call.id
+        self.input = call.args
+        self.admit(call)
+        self.tree.enter(self)
+        self._end_with(result, waiter=self.parent)
+
+    def _end_with(self, output: Any, waiter: Span) -> None:
         result, failed = self._unwrap(output)
-        if self.step_id is None:
-            self.close("ok")
-        elif failed or self._is_unknown:
-            self.close("error", error=tree.failures.of_text(str(result), self.error_code))
+
+        def end(status: ev.StepStatus, **fields: Any) -> None:
+            self.close(status, **fields)
+            self._watch_for_loop(result)
+            if waiter is not self:
+                self.tree.leave(self)
+
+        if self.step_id and (failed or self._is_unknown):
+            end("error", error=self.tree.failures.of_text(str(result), self.error_code))
+        elif self.step_id and not self.quiet:
+            waiter.show_result(self.name, result, lambda shown: end("ok", result=shown))
         else:
-            shown = None if self.quiet else tree.visibility.result_of(self.name, result)
-            self.close("ok", result=shown)
-        self._watch_for_loop(result)
+            end("ok")
 
     def fail(self, exception: BaseException) -> None:
         super().fail(exception)
@@ -126,7 +144,7 @@ class ToolSpan(Span):
         """What the model gets, and whether that is a failure. A `Command` may hold all state."""
         first = output[0] if isinstance(output, list) and output else output
         if isinstance(first, Command) and self.call_id:
-            self.tree.calls.commands.add(self.call_id)
+            self.tree.calls.note_command(self.call_id)
         if isinstance(first, Command | ToolMessage):
             parts = output if isinstance(output, list) else [output]
             messages = [
@@ -141,9 +159,10 @@ class ToolSpan(Span):
 
     def _watch_for_loop(self, result: Any) -> None:
         tree = self.tree
-        tree.loops.pop(self, None)
+        tree.loops.forget(self)
         if self._invocation:
-            (watch, invocation), self._invocation = self._invocation, None
+            watch, invocation = self._invocation
+            self._invocation = None
             if cycle := watch.finish(invocation, result):
                 names = ["a tool" if tree.visibility.view(name).hide else name for name in cycle]
                 loop = LoopDetected(names, tree.guardrails.loop_repetitions)
@@ -165,10 +184,8 @@ def report_unrun_calls(node: Span, output: Any) -> None:
         if call and call.node is node and message.status != "error":
             tree.calls.start(call)  # Structured output, which poses as a tool.
         elif call:
-            span = ToolSpan(tree, node, 0, None, Start(call.name, call.args, (), {}, {}))
-            span.call_id, span.input = call.id, call.args
-            span.admit(call)
-            span.succeed(message)
+            start = Start(call.name, call.args, (), {}, {})
+            ToolSpan(tree, node, id(message), None, start).report_unrun(call, message)
 
 
 class RetrieverSpan(Span):
@@ -185,7 +202,7 @@ class RetrieverSpan(Span):
 
     def succeed(self, output: Sequence[Document]) -> None:
         if self.parent is None:
-            self.tree.answer = None
+            self.tree.set_answer(None)
         shown = self.tree.visibility.results and not self.quiet
         self.close("ok", count=len(output), documents=display(output) if shown else None)
 

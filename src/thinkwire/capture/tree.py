@@ -4,8 +4,9 @@ import asyncio
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from langgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
 from langgraph.types import Interrupt
@@ -15,9 +16,12 @@ from thinkwire.capture import upstream
 from thinkwire.capture.attempts import Attempt, Attempts
 from thinkwire.capture.calls import Call, Calls
 from thinkwire.capture.failures import Failures, causes
-from thinkwire.capture.guardrails import Budget, Guardrails, LoopWatch
+from thinkwire.capture.guardrails import Budget, Guardrails, Loops
 from thinkwire.capture.visibility import Visibility
 from thinkwire.errors import RunHalted
+from thinkwire.futures import on_own_thread
+
+Started = TypeVar("Started", bound=ev.StepStart)
 
 _QUIET_TAGS = frozenset({"nostream", "langsmith:hidden"})
 _CLOSED_SPANS = 1024
@@ -33,17 +37,35 @@ class OpenSpans:
         """The LangChain runs that have started and not ended."""
 
 
+class Life(Protocol):
+    """Where a run is in its life."""
+
+    @property
+    def halt_reason(self) -> RunHalted | None: ...
+
+    @property
+    def has_returned(self) -> bool: ...
+
+
 class Host(Protocol):
-    """The run that a tree reports to. It is called with the channel's lock held."""
+    """The run that a tree reports to."""
 
     id: str
     ends_when_idle: bool
 
     def send(self, event: ev.RunEvent) -> None: ...
 
+    def send_recalled_call(self, shown: ev.ToolStart, withheld: ev.ToolStart) -> None:
+        """Send the first if the call's arguments were shown before the pause, else the second."""
+
     def text_writer(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]: ...
 
     def halt(self, reason: RunHalted) -> None: ...
+
+    def raise_if_halted(self) -> None: ...
+
+    def before_checkpoint(self, thread_id: str) -> None:
+        """A graph's node has ended. Raises if the graph must not save that."""
 
     def on_resume(self, thread_id: str) -> None:
         """A graph has resumed on this thread, which uses up any pause there."""
@@ -74,82 +96,139 @@ class Tree:
     """One run's spans, and what they have in common."""
 
     def __init__(
-        self, host: Host, open_spans: OpenSpans, visibility: Visibility, guardrails: Guardrails
+        self,
+        host: Host,
+        life: Life,
+        open_spans: OpenSpans,
+        visibility: Visibility,
+        guardrails: Guardrails,
+        *,
+        roots_are_steps: bool,
     ) -> None:
         self.host = host
+        self.life = life
         self.open_spans = open_spans
         self.visibility = visibility
         self.guardrails = guardrails
         self.budget = Budget(guardrails)
         self.failures = Failures(debug=visibility.debug)
         self.calls = Calls()
-        self.roots = 0
+        self.roots_are_steps = roots_are_steps
+        self.attempts = Attempts(host.id)
+        self.loops = Loops(guardrails.loop_repetitions)
         self.caller: asyncio.Task[Any] | None = None
         """The task that made the latest top-level call."""
-        self.running: dict[Span, None] = {}
-        self.closed: OrderedDict[int, Span] = OrderedDict()
-        self.attempts = Attempts(host.id)
-        self.loops: dict[Span | None, dict[object, LoopWatch]] = {}
-        """By enclosing tool, then by branch."""
-        self.roots_are_steps = False
-        self.sealed = False
-        """No more events: the run has ended or was halted."""
-        self.released = False
-        self.halted: RunHalted | None = None
-        self.unwinding = False
-        """Whether `halted` has been raised into the agent."""
         self.failure: BaseException | None = None
+        """What the latest top-level call raised."""
         self.interrupted: Interrupted | None = None
         self.answer: str | None = None
         self.usage: ev.Usage | None = None
-        self.last_chunk: object = None
-        """With `last_speaker`, it reveals one model passing on another's chunks."""
-        self.last_speaker: Span | None = None
+        self._open_roots = 0
+        self._running: dict[Span, None] = {}
+        self._closed: OrderedDict[int, Span] = OrderedDict()
+        self._last_chunk: object = None
+        self._last_speaker: Span | None = None
 
     def send(self, event: ev.RunEvent) -> None:
-        if not self.sealed:
-            self.budget.spend("max_events")
-            self.host.send(event)
+        self.budget.spend("max_events")
+        self.host.send(event)
+
+    def send_aside(self, event: ev.RunEvent) -> None:
+        """For an event that no open step vouches for, and that may come after the run is over."""
+        if not self.life.halt_reason and not self.life.has_returned:
+            self.send(event)
 
     def warn(self, code: str, message: str, step_id: str | None = None) -> None:
-        self.send(ev.RunWarning(run_id=self.host.id, step_id=step_id, code=code, message=message))
+        warning = ev.RunWarning(run_id=self.host.id, step_id=step_id, code=code, message=message)
+        self.send_aside(warning)
 
     def check(self, limit: str, wanted: int = 1) -> None:
         """Halt the run if `wanted` more would pass the limit."""
         if overdraft := self.budget.overdraft(limit, wanted):
             self.host.halt(overdraft)
 
-    def raise_if_halted(self) -> None:
-        # Raised again by every later start, since retries and fallbacks swallow any one raise.
-        if self.halted:
-            self.unwinding = True
-            raise self.halted.with_traceback(None)
+    def enter(self, span: "Span") -> None:
+        self.open_spans.by_run_id[span.key] = span
+        self._running[span] = None
+        if span.parent is None:
+            self._open_roots += 1
+            self.caller = asyncio.current_task() if asyncio._get_running_loop() else None
+            self.failure = None  # This may be the fallback for an attempt that failed.
+
+    def leave(self, span: "Span", error: BaseException | None = None) -> None:
+        if self.open_spans.by_run_id.get(span.key) is span:
+            del self.open_spans.by_run_id[span.key]
+        self._running.pop(span, None)
+        self.remember(span.key, span)
+        if span.parent is None:
+            self.failure = error or self.failure
+            self._open_roots -= 1
+            if not self._open_roots and not self.life.has_returned:
+                self.host.on_idle()
 
     def remember(self, key: int, span: "Span") -> None:
-        self.closed[key] = span
-        if len(self.closed) > _CLOSED_SPANS:
-            self.closed.popitem(last=False)
+        self._closed[key] = span
+        if len(self._closed) > _CLOSED_SPANS:
+            self._closed.popitem(last=False)
 
-    def seal(self) -> None:
-        """End every open step, children first."""
-        for span in reversed(list(self.running)):
-            span.close("paused" if self.interrupted and not self.halted else "cancelled")
-        self.sealed = True
+    def remembered(self, key: int) -> "Span | None":
+        return self._closed.get(key)
+
+    def close_inside(self, ancestor: "Span", status: ev.StepStatus) -> None:
+        for span in reversed(list(self._running)):
+            if span.status is None and span.is_inside(ancestor):
+                span.close(status)
+
+    def close_open_steps(self) -> None:
+        """Children first."""
+        is_paused = self.interrupted and not self.life.halt_reason
+        for span in reversed(list(self._running)):
+            span.close("paused" if is_paused else "cancelled")
+
+    def is_passed_on(self, chunk: object, speaker: "Span") -> bool:
+        """Whether a model's chunk is one that another model has just given it."""
+        if chunk is self._last_chunk and speaker is not self._last_speaker:
+            return True
+        self._last_chunk = chunk
+        self._last_speaker = speaker
+        return False
+
+    def set_answer(self, answer: str | None) -> None:
+        self.answer = answer
+
+    def add_usage(self, usage: ev.Usage) -> None:
+        self.usage = usage.plus(self.usage)
+
+    def note_pause(self, thread_id: str, interrupts: Sequence[Interrupt], *, whole: bool) -> None:
+        """With `whole`, these are all that is pending, and replace what was noted before."""
+        self.interrupted = self.interrupted or Interrupted(thread_id)
+        if whole:
+            self.interrupted.interrupts.clear()
+        self.interrupted.interrupts |= {interrupt.id: interrupt for interrupt in interrupts}
+
+    def note_resume(self, thread_id: str) -> None:
+        if self.interrupted and self.interrupted.thread_id == thread_id:
+            self.interrupted = None
+        self.host.on_resume(thread_id)
+
+    def note_no_checkpointer(self) -> None:
+        if self.interrupted:
+            self.interrupted.thread_id = ""
 
     def release(self) -> None:
         """Let go of everything once the run's code has returned."""
-        self.released = True
-        for span in list(self.running):
-            span.leave()
-        self.loops.clear()
-        if not self.host.ends_when_idle and not self.halted:
+        for span in list(self._running):
+            self.leave(span)
+        if not self.host.ends_when_idle and not self.life.halt_reason:
             # The run's own handler drops late callbacks without them.
-            for span in self.closed.values():
-                span.node = span.tool = None  # They may be the span itself, and a cycle lingers.
-            self.closed.clear()
+            for span in self._closed.values():
+                span.unlink()
+            self._closed.clear()
         self.failures.clear()
         self.calls = Calls()
-        self.caller = self.failure = self.interrupted = self.last_chunk = self.last_speaker = None
+        self.loops = Loops(self.guardrails.loop_repetitions)
+        self.caller = self.failure = self.interrupted = None
+        self._last_chunk = self._last_speaker = None
 
 
 class Span:
@@ -162,6 +241,7 @@ class Span:
     _attempt: Attempt | None = None
     _explained: list[BaseException] | None = None
     """Failures that a step below has already carried."""
+    summaries: tuple[Future[None], ...] = ()
 
     def __init__(
         self, tree: Tree, parent: "Span | None", key: int, owner: object, start: Start
@@ -176,8 +256,8 @@ class Span:
         self.name = start.name
         self.step_id: str | None = None
         self.status: ev.StepStatus | None = None
-        self.children = 0
-        self.is_first_child: bool = parent is not None and parent.children == 0
+        self._children = 0
+        self.is_first_child: bool = parent is not None and parent._adopt() == 1
         self.agent: str | None = parent.agent if parent else None
         self.node: Span | None = parent.node if parent else None
         self.tool: Span | None = parent.tool if parent else None
@@ -197,12 +277,43 @@ class Span:
             )
         )
 
+    def _adopt(self) -> int:
+        self._children += 1
+        return self._children
+
+    def attach_again(self) -> None:
+        self.copies += 1
+
     def open(self, start: Start) -> None:
         """Admit the run, or raise the reason why it may not start."""
         raise NotImplementedError
 
+    def before_success(self, output: Any) -> None:
+        """Report what has to end before this span does."""
+
     def succeed(self, output: Any) -> None:
         raise NotImplementedError
+
+    def checkpoints_on(self) -> str | None:
+        """The graph thread that is about to be written, if this span's end brings that about."""
+        return None
+
+    def show_result(self, tool: str, result: Any, then: Callable[[Any], None]) -> None:
+        """Call `then` with what is shown of a tool's result. This span's end waits for that.
+
+        A summary is the user's code, so it runs on a thread of its own and outside the lock.
+        """
+        visibility = self.tree.visibility
+        if visibility.view(tool).summary is None:
+            then(visibility.result_of(tool, result))
+            return
+
+        def summarize() -> None:
+            shown = visibility.result_of(tool, result)
+            with self.tree.open_spans.lock:
+                then(shown)
+
+        self.summaries = (*self.summaries, on_own_thread(summarize))
 
     def end_event(self, **fields: Any) -> ev.StepEnd:
         raise NotImplementedError
@@ -211,25 +322,9 @@ class Span:
         """The model's call for a tool that starts under this span, if this is a classic agent."""
         return None
 
-    def enter(self) -> None:
-        self.tree.open_spans.by_run_id[self.key] = self
-        self.tree.running[self] = None
-        if self.parent:
-            self.parent.children += 1
-        else:
-            self.tree.roots += 1
-            self.tree.caller = asyncio.current_task() if asyncio._get_running_loop() else None
-
-    def leave(self) -> None:
-        tree = self.tree
-        if tree.open_spans.by_run_id.get(self.key) is self:
-            del tree.open_spans.by_run_id[self.key]
-        tree.running.pop(self, None)
-        tree.remember(self.key, self)
-        if self.parent is None:
-            tree.roots -= 1
-            if not tree.roots and not tree.released:
-                tree.host.on_idle()
+    def unlink(self) -> None:
+        """These may be the span itself, and a cycle would linger."""
+        self.node = self.tool = None
 
     def nearest_step(self) -> str | None:
         span: Span | None = self
@@ -244,15 +339,18 @@ class Span:
         return span is not None
 
     def show(self, kind: type[ev.StepStart], step_id: str, **fields: Any) -> None:
-        tree = self.tree
-        tree.check("max_events")
-        tree.raise_if_halted()
+        self.tree.send(self.start_event(kind, step_id, **fields))
+
+    def start_event(self, kind: type[Started], step_id: str, **fields: Any) -> Started:
+        """Make this span a step, unless the run is halted. The caller sends the event."""
+        host = self.tree.host
+        self.tree.check("max_events")
+        host.raise_if_halted()
         parent_id = self.parent.nearest_step() if self.parent else None
-        event = kind(
-            run_id=tree.host.id, step_id=step_id, parent_id=parent_id, agent=self.agent, **fields
-        )
-        tree.send(event)
         self.step_id = step_id
+        return kind(
+            run_id=host.id, step_id=step_id, parent_id=parent_id, agent=self.agent, **fields
+        )
 
     def close(self, status: ev.StepStatus, **fields: Any) -> None:
         if self.status is None:
@@ -260,13 +358,11 @@ class Span:
             if self._attempt and status == "error":
                 self._attempt.failed()
             if self.step_id:
-                run_id, step_id = self.tree.host.id, self.step_id
-                self.tree.send(
-                    self.end_event(run_id=run_id, step_id=step_id, status=status, **fields)
-                )
+                fields |= {"run_id": self.tree.host.id, "step_id": self.step_id}
+                self.tree.send(self.end_event(status=status, **fields))
 
     def fail(self, exception: BaseException) -> None:
-        status = "cancelled" if self.tree.halted else status_of(exception)
+        status = "cancelled" if self.tree.life.halt_reason else status_of(exception)
         error = None
         if status == "error":
             error = self.tree.failures.of_exception(exception, self.error_code)
@@ -276,10 +372,8 @@ class Span:
             if self.parent and (self.step_id or error is None):
                 self.parent._explained = self.parent._explained or []
                 self.parent._explained.append(exception)
-        if self.children and status != "ok":
-            for span in reversed(list(self.tree.running)):
-                if span.status is None and span.is_inside(self):
-                    span.close("paused" if status == "paused" else "cancelled")
+        if self._children and status != "ok":
+            self.tree.close_inside(self, "paused" if status == "paused" else "cancelled")
         self._explained = None
         self.close(status, error=error)
 

@@ -64,6 +64,7 @@ class Visibility:
         self.results = detail != "steps"
         self.debug = detail == "debug"
         self.reasoning = reasoning
+        self.has_summaries = any(view.summary for view in self._tools.values())
         names = [text_from] if isinstance(text_from, str) else text_from
         self.text_from = None if names is None else frozenset(names)
 

@@ -1,1 +1,1 @@
-"""This process's side of the store: queued writes going in, shared reads coming out."""
+"""This process's side of the store: queued writes going in, and batched reads coming out."""

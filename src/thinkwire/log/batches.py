@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 
 from thinkwire import events as ev
+from thinkwire.errors import ChannelDamaged
+
+PAGE_BYTES = 256 * 1024
+"""The most that one reader holds at a time, give or take an entry."""
 
 _CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,18})")
 _DELTAS = (b'{"type":"token",', b'{"type":"reasoning",')
+_RUN_START = b'{"type":"run_start",'
 _FRAME = b"id: %b\ndata: %b\n\n"
 _TEXT = b',"text":"'
 
@@ -41,34 +46,50 @@ class Batch(Struct, gc=False):
     epoch: str
     head: int
     entries: Sequence[bytes]
+    leaves_idle: bool = False
+    """Whether nothing ran on the channel when `head` was its last entry."""
     _frames: bytes | None = None
+
+    @property
+    def start(self) -> Position:
+        return self._after(self.head - len(self.entries))
+
+    @property
+    def end(self) -> Position:
+        return self._after(self.head)
+
+    def _after(self, offset: int) -> Position:
+        # To a reader, a channel with no entries is one that does not exist yet.
+        return Position(self.epoch, offset) if offset > 0 else START
+
+    def starts_a_run(self) -> bool:
+        return any(entry.startswith(_RUN_START) for entry in self.entries)
 
     def frames(self) -> bytes:
         """The entries as server-sent events."""
         if self._frames is None:
-            if len(self.entries) == 1 and self.epoch:
-                self._frames = _FRAME % (f"{self.epoch}-{self.head}".encode(), self.entries[0])
-            else:
-                self._frames = b"".join(
-                    [_FRAME % (at.encode(), line) for at, line in self._lines()]
-                )
+            frames = [_FRAME % (cursor.encode(), line) for cursor, line in self._lines()]
+            self._frames = b"".join(frames)
         return self._frames
 
     def events(self) -> Iterator[ev.Event]:
         for cursor, line in self._lines():
-            event = ev.decode(line)
+            try:
+                event = ev.decode(line)
+            except (DecodeError, UnicodeDecodeError) as error:
+                raise ChannelDamaged(f"The entry at {cursor} can't be read: {error}") from None
             event.cursor = cursor
             yield event
 
     def _lines(self) -> Iterator[tuple[str, bytes]]:
         """Each entry with its cursor. Deltas of one step that follow each other become one."""
-        epoch, entries = self.epoch, self.entries
+        entries = self.entries
         after = self.head - len(entries)
         index = 0
         while index < len(entries):
             line = entries[index]
             index += 1
-            if index < len(entries) and line.startswith(_DELTAS):
+            if index < len(entries) and line.startswith(_DELTAS) and _TEXT in line:
                 # A delta ends with its text, so it can be spliced without being decoded.
                 prefix = line[: line.index(_TEXT) + len(_TEXT)]
                 parts = [line[:-2]]
@@ -76,4 +97,4 @@ class Batch(Struct, gc=False):
                     parts.append(entries[index][len(prefix) : -2])
                     index += 1
                 line = b"".join(parts) + b'"}'
-            yield (f"{epoch}-{after + index}" if epoch else START.cursor), line
+            yield self._after(after + index).cursor, line

@@ -1,64 +1,67 @@
-"""Leases: a worker keeps its runs alive, and anyone closes those of a worker that died."""
+"""The timing of leases: when a worker renews one, when it is sure of one, and when one is lost."""
 
-from collections.abc import Collection
+import time
 from dataclasses import dataclass
 
-from thinkwire import events as ev
-from thinkwire.log.state import Draft, State
+from thinkwire.log.state import Lease, State
 
-_WORKER_LOST = ev.Error("worker_lost", "The server that was working on this stopped responding.")
+_RECOVERY_SECONDS = 3.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Moment:
+    monotonic: float
+    wall: float
+
+    @classmethod
+    def now(cls) -> "Moment":
+        return cls(time.monotonic(), time.time())
+
+    def elapsed(self) -> float:
+        # The monotonic clock stands still while a machine sleeps, and the other can be set back.
+        return max(time.monotonic() - self.monotonic, time.time() - self.wall)
+
+
+@dataclass(frozen=True, slots=True)
+class StoreClock:
+    """The store's time, from a reading that was taken between `asked` and `answered`."""
+
+    reading: float
+    asked: Moment
+    answered: Moment
+
+    def earliest(self) -> float:
+        return self.reading + time.monotonic() - self.answered.monotonic
+
+    def latest(self) -> float:
+        return self.reading + self.asked.elapsed()
+
+
 class Leases:
-    seconds: float
+    """A run's worker judges by the latest that the time can be, and any other by the earliest."""
 
-    @property
-    def term(self) -> float:
-        # Short enough that a death is also noticed and announced within `seconds`.
-        return self.seconds * 0.8
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.term = seconds * 0.8
+        """Short enough that a death is also noticed and announced within `seconds`."""
+        self.check_interval = min(seconds / 10, 1)
+        self._excused_until = 0.0
 
-    @property
-    def check_interval(self) -> float:
-        return min(self.seconds / 10, 1)
+    def needs_renewal(self, lease: Lease, clock: StoreClock) -> bool:
+        return lease.until - clock.latest() <= self.term * 0.7
 
-    def due(self, state: State, ours: Collection[str]) -> float:
-        """When `tend` next has work to do, by the store's clock."""
-        renewal = self.term * 0.7
-        times = (run.until - renewal * (id_ in ours) for id_, run in state.runs.items())
-        return min(times, default=float("inf"))
+    def is_sure(self, lease: Lease, clock: StoreClock) -> bool:
+        """Whether it will hold for long enough to write a checkpoint."""
+        return lease.until - clock.latest() > self.term * 0.1
 
-    def tend(self, draft: Draft, ours: Collection[str], *, reap: bool) -> None:
-        for run_id, run in list(draft.state.runs.items()):
-            if run_id in ours:
-                run.until = draft.now + self.term
-            elif reap and run.until <= draft.now:
-                del draft.state.runs[run_id]
-                if not run.ended:
-                    _close_lost_run(draft, run_id, run.after)
+    def lapsed(self, state: State, now: float) -> list[str]:
+        is_excused = time.monotonic() < self._excused_until
+        return [
+            run_id
+            for run_id, lease in state.runs.items()
+            if lease.lost or (lease.until <= now and not is_excused)
+        ]
 
-
-def _close_lost_run(draft: Draft, run_id: str, after: int) -> None:
-    open_steps: dict[str, ev.StepStart] = {}
-    for event in map(ev.decode, draft.history(after)):
-        if isinstance(event, ev.StepStart) and event.run_id == run_id:
-            open_steps[event.step_id] = event
-        elif isinstance(event, ev.StepEnd) and event.run_id == run_id:
-            open_steps.pop(event.step_id, None)
-    draft.withdraw_all(run_id)
-    for start in reversed(open_steps.values()):
-        draft.emit(_cancelled(start))
-    draft.emit(ev.RunEnd(run_id=run_id, status="failed", error=_WORKER_LOST))
-
-
-def _cancelled(start: ev.StepStart) -> ev.StepEnd:
-    """Not `error`, which would void the text that the user has already read."""
-    run_id, step_id = start.run_id, start.step_id
-    match start:
-        case ev.LlmStart():
-            return ev.LlmEnd(run_id=run_id, step_id=step_id, status="cancelled")
-        case ev.ToolStart(tool_call_id=call):
-            return ev.ToolEnd(run_id=run_id, step_id=step_id, status="cancelled", tool_call_id=call)
-        case ev.RetrieverStart():
-            return ev.RetrieverEnd(run_id=run_id, step_id=step_id, status="cancelled", count=0)
-    return ev.ChainEnd(run_id=run_id, step_id=step_id, status="cancelled")
+    def excuse_lapses(self) -> None:
+        """Nobody could renew while the store was failing, so give them a moment to."""
+        self._excused_until = time.monotonic() + min(_RECOVERY_SECONDS, self.seconds)

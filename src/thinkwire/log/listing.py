@@ -5,10 +5,12 @@ import time
 from typing import Literal
 
 from thinkwire import events as ev
-from thinkwire.log.pump import Pump
+from thinkwire.errors import ChannelDamaged
+from thinkwire.log.log import Log
 from thinkwire.log.state import State, decode_state
+from thinkwire.stores.contract import Listing
 
-Status = Literal["idle", "running", "waiting", "lost"]
+Status = Literal["idle", "running", "waiting", "lost", "damaged"]
 
 
 class ChannelInfo(ev.JsonObject):
@@ -27,7 +29,7 @@ class ChannelList(ev.JsonObject):
 
 
 async def list_channels(
-    pump: Pump, folder: str | None, before: str | None, limit: int
+    log: Log, folder: str | None, before: str | None, limit: int
 ) -> ChannelList:
     """The channels in one user's folder, or all of them under their full names."""
     if not 1 <= limit <= 200:
@@ -35,13 +37,25 @@ async def list_channels(
     if before is not None and not re.fullmatch(r"[0-9]{1,18}", before):
         raise ValueError("before must be the `next` of an earlier page.")
     touched = None if before is None else int(before)
-    found = await pump.call(lambda connection: connection.channels(folder, touched, limit + 1))
-    page = []
-    for listing in found[:limit]:
-        state = decode_state(listing.state)
-        name = listing.channel.removeprefix(f"{folder}/") if folder else listing.channel
-        page.append(ChannelInfo(name, listing.touched // 1000, _status(state), state.title))
+    found: list[Listing] = []
+    while len(found) <= limit:
+        listings = await log.channels(folder, touched, limit + 1)
+        # A record with no entries is no conversation: an expiry marker, for one.
+        found += [listing for listing in listings if listing.head]
+        if len(listings) <= limit:
+            break
+        touched = listings[-1].touched
+    page = [_info(listing, folder) for listing in found[:limit]]
     return ChannelList(page, str(found[limit - 1].touched) if len(found) > limit else None)
+
+
+def _info(listing: Listing, folder: str | None) -> ChannelInfo:
+    name = listing.channel.removeprefix(f"{folder}/") if folder else listing.channel
+    try:
+        state = decode_state(listing.state)
+    except ChannelDamaged:
+        return ChannelInfo(name, listing.touched // 1000, "damaged")
+    return ChannelInfo(name, listing.touched // 1000, _status(state), state.title)
 
 
 def _status(state: State) -> Status:

@@ -1,11 +1,12 @@
-"""A channel's state document, and the draft in which it changes together with the log."""
+"""A channel's state document: what is live, open or paused there."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from thinkwire import events as ev
+from thinkwire.errors import ChannelDamaged
 
 
 class Lease(ev.JsonObject):
@@ -19,6 +20,10 @@ class Lease(ev.JsonObject):
     """Somebody has asked the run's worker to stop it."""
     ended: bool = False
     """Its `run_end` is out, but its code has yet to return."""
+    lost: bool = False
+    """It lapsed. Its worker may write no more, and another is closing the run."""
+    shown_calls: list[str] = msgspec.field(default_factory=list)
+    """The tool calls whose arguments were shown before the pause that this run resumes."""
 
 
 class StoredQuestion(ev.JsonObject):
@@ -50,84 +55,95 @@ class TurnStart(ev.JsonObject):
     after: int
 
 
+class ExpiryMarker(ev.JsonObject):
+    """Says that a channel has a graph thread, to erase once the channel has expired."""
+
+    channel: str
+    tags: list[str]
+    touched: int
+    """When the channel was last known to be in use, in microseconds since 1970."""
+
+
 class State(ev.JsonObject):
     title: str | None = None
     runs: dict[str, Lease] = msgspec.field(default_factory=dict)
     questions: dict[str, StoredQuestion] = msgspec.field(default_factory=dict)
     """Those that are open, or whose agent has yet to collect the answer."""
     pauses: dict[str, Pause] = msgspec.field(default_factory=dict)
-    """By graph thread, since a thread has one pause at a time."""
+    """By the digest of a graph's thread id, since a graph's thread has one pause at a time."""
     turn: TurnStart | None = None
     """Where the latest turn began, before any pause."""
     last_turn: str | None = None
     """The latest run of that turn."""
     deleting_until: float = 0
+    intact_thread: str | None = None
+    """Names the graph thread that the latest run left with a result for every tool call."""
+    thread_tags: list[str] | None = None
+    """The tags of the graph threads that turns began here. `None` until a turn has looked."""
+    expiry_marker: ExpiryMarker | None = None
+    """Only in a record that holds nothing else, and so can outlive its channel."""
+
+    def lease_of(self, run_id: str) -> Lease | None:
+        """The run's lease, if its worker still holds it."""
+        lease = self.runs.get(run_id)
+        return None if lease is None or lease.lost else lease
 
     def is_writing(self, run_id: str) -> bool:
-        return run_id in self.runs and not self.runs[run_id].ended
+        lease = self.lease_of(run_id)
+        return lease is not None and not lease.ended
+
+    @property
+    def is_idle(self) -> bool:
+        return all(lease.ended for lease in self.runs.values())
 
     def questions_of(self, run_id: str) -> list[StoredQuestion]:
         return [q for q in self.questions.values() if q.request.run_id == run_id]
 
 
+EMPTY_DOCUMENT = ev.encode(State())
+
 _decode = msgspec.json.Decoder(State).decode
 
 
 def decode_state(document: bytes) -> State:
-    return _decode(document) if document else State()
+    try:
+        return _decode(document or EMPTY_DOCUMENT)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ChannelDamaged(f"The channel's state can't be read: {error}") from None
 
 
-class Draft:
-    """A state to edit and the events to go with it. They are stored together or not at all."""
+class EditableState:
+    """A fresh copy of a state. The fields that a later release added survive its editing."""
 
-    __slots__ = ("entries", "head", "history", "mark", "now", "state")
+    def __init__(self, document: bytes) -> None:
+        self.state = decode_state(document)
+        self._unknown: dict[int, tuple[object, dict[str, Any]]] = {}
+        """By the id of the object that has them, which is held so that the id stays its own."""
+        if ev.encode(self.state) != document:
+            for part, fields in _parts(self.state, msgspec.json.decode(document)):
+                unknown = {name: fields[name] for name in fields if not hasattr(part, name)}
+                self._unknown[id(part)] = part, unknown
 
-    def __init__(
-        self, state: State, now: float, head: int, history: Callable[[int], Iterator[bytes]]
-    ) -> None:
-        self.state = state
-        self.now = now
-        self.head = head
-        self.history = history
-        """The stored entries after an offset."""
-        self.entries: list[bytes] = []
-        self.mark: str | None = None
+    def document(self) -> bytes:
+        known = ev.encode(self.state)
+        if not self._unknown:
+            return known
+        whole = msgspec.json.decode(known)
+        for part, fields in _parts(self.state, whole):
+            if id(part) in self._unknown:
+                fields.update(self._unknown[id(part)][1])
+        return ev.encode(whole)
 
-    def emit(self, event: ev.BaseEvent) -> None:
-        self.entries.append(ev.encode(event))
 
-    def open_question(self, question: StoredQuestion) -> None:
-        self.emit(question.request)
-        offset = self.head + len(self.entries)
-        asked = msgspec.structs.replace(question, offset=offset)
-        self.state.questions[question.request.question_id] = asked
-
-    def resolve(self, question: StoredQuestion, outcome: ev.Outcome, shown: Any = None) -> None:
-        """Close a question, unless it is closed: the first outcome stands."""
-        if question.outcome is None:
-            question.outcome = outcome
-            request = question.request
-            self.emit(
-                ev.ClarificationResolved(
-                    run_id=request.run_id,
-                    question_id=request.question_id,
-                    outcome=outcome,
-                    answer=shown,
-                )
-            )
-
-    def withdraw(self, question: StoredQuestion) -> None:
-        self.resolve(question, "cancelled")
-        del self.state.questions[question.request.question_id]
-
-    def withdraw_all(self, run_id: str) -> None:
-        for question in self.state.questions_of(run_id):
-            self.withdraw(question)
-
-    def drop_pause(self, thread: str) -> None:
-        if pause := self.state.pauses.pop(thread, None):
-            self.withdraw_all(pause.run_id)
-
-    def drop_pauses(self) -> None:
-        for thread in list(self.state.pauses):
-            self.drop_pause(thread)
+def _parts(value: object, as_json: Any) -> Iterator[tuple[object, dict[str, Any]]]:
+    """Each typed object inside a value, beside its JSON form."""
+    if isinstance(value, msgspec.Struct):
+        yield value, as_json
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key in as_json:
+                yield from _parts(item, as_json[key])
+    elif isinstance(value, list):
+        for item, item_as_json in zip(value, as_json, strict=True):
+            yield from _parts(item, item_as_json)

@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 logger = logging.getLogger("thinkwire")
 
+_LOCK_RETRY_SECONDS = 0.002
+
 
 class Timer:
     __slots__ = ("callback", "due")
@@ -68,6 +70,22 @@ class _Timers:
 
 _timers = _Timers()
 call_later = _timers.call_later
+
+
+def call_with_lock(lock: "threading.RLock", callback: Callable[[], object]) -> None:
+    """Run a callback as soon as a lock is free. Waiting for it would hold up every other timer."""
+
+    def attempt() -> None:
+        if not lock.acquire(blocking=False):
+            call_later(_LOCK_RETRY_SECONDS, attempt)
+            return
+        try:
+            callback()
+        finally:
+            lock.release()
+
+    call_later(0, attempt)
+
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_timers.reset)

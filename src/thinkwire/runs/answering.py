@@ -1,83 +1,102 @@
 """Taking an answer, on any worker. The first one wins."""
 
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import Any
 
 import msgspec
-from langgraph.types import Command
 
 from thinkwire.capture.display import display
 from thinkwire.capture.masking import unmask
 from thinkwire.errors import InvalidAnswer, QuestionClosed, UnknownQuestion
-from thinkwire.log.state import Draft, StoredQuestion
-from thinkwire.runs.blocks import confirm, new_turn
-from thinkwire.runs.history import read_transcript
+from thinkwire.ids import digest
+from thinkwire.log.edits import Draft, WriteInDoubt
+from thinkwire.log.log import Log
+from thinkwire.log.state import Pause, State, StoredQuestion
+from thinkwire.runs import transitions
+from thinkwire.runs.invoking import Job
 from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.schemas import check_answer
-from thinkwire.runs.turns import Job, launch
+from thinkwire.runs.turns import Begun, given, start_turn
 from thinkwire.runs.worker import Worker
 
+MakeJob = Callable[[], Awaitable[Job]]
+
 _MAX_DEPTH = 64
-_CLOSED = "This question is already closed."
+_KINDS = ("text", "choice", "form", "approval")
 
 
 async def take_answer(
-    worker: Worker,
-    key: str,
-    question_id: str,
-    answer: Any,
-    make_job: Callable[[], Awaitable[Job]] | None,
+    worker: Worker, key: str, question_id: str, answer: Any, make_job: MakeJob | None
 ) -> None:
     """Store an answer. If it completes a pause that resumes by itself, start `make_job`'s turn."""
-    pump, channel = worker.pump, worker.pump.channel(key)
-    state = await pump.state(key)
-    question = state.questions.get(question_id)
-    if question is None or question.outcome:
-        runs = [] if question else (await read_transcript(pump, key)).runs
-        if question or any(asked.id == question_id for run in runs for asked in run.questions):
-            raise QuestionClosed(_CLOSED)
-        raise UnknownQuestion("This channel has no question with that id.")
+    log = worker.log
+    # An answer that was stored although its sender got an error is marked, for the retry to find.
+    retry_mark = digest(question_id, display(answer))
+
+    def mark_if_stored(outcome: Future[Any]) -> None:
+        if not outcome.exception():
+            log.edit(key, lambda draft: draft.mark(retry_mark))
+
+    try:
+        await _store(worker, key, question_id, answer, make_job)
+    except WriteInDoubt as doubt:
+        doubt.outcome.add_done_callback(mark_if_stored)
+        raise
+    except QuestionClosed:
+        if not await log.is_marked(key, retry_mark):
+            raise
+
+
+async def _store(
+    worker: Worker, key: str, question_id: str, answer: Any, make_job: MakeJob | None
+) -> None:
+    state = await worker.log.state(key)
+    question = await _open_question(worker.log, key, state, question_id)
     answer = _checked(question, answer)
-    paused_run = question.request.run_id
-    thread = next((t for t, pause in state.pauses.items() if pause.run_id == paused_run), "")
-    if not (thread and state.pauses[thread].automatic and make_job):
-        await pump.request(channel, lambda draft: _record(draft, question_id, answer, thread))
+    shown = display(answer)
+    pause = _pause_of(state, question)
+    if not (pause and pause.automatic and make_job):
+        await worker.log.request(
+            key, lambda draft: transitions.answer(draft, question_id, answer, shown)
+        )
         return
-
     job = await make_job()
-    live = new_turn(worker, key, job.guardrails)
-    command: Command[Any] | None = None
 
-    def record_and_resume(draft: Draft) -> None:
-        nonlocal command
-        _record(draft, question_id, answer, thread)
-        if (pause := draft.state.pauses.get(thread)) and (
-            command := resume_command(draft.state, pause)
-        ):
-            live.begin(draft, job.name, resumes=pause)
+    def answer_and_resume(draft: Draft, run_id: str) -> Begun | None:
+        transitions.answer(draft, question_id, answer, shown)
+        pause = _pause_of(draft.state, question)
+        command = pause and resume_command(draft.state, pause)
+        if not command:
+            return None
+        return Begun(transitions.begin_turn(draft, run_id, job.name, resumes=pause), given(command))
 
-    async def resume() -> Any:
-        return command
-
-    if await confirm(live, live.open(record_and_resume)):
-        launch(live, job, resume)
+    await start_turn(worker, key, job, answer_and_resume, is_retried=True)
 
 
-def _record(draft: Draft, question_id: str, answer: Any, thread: str) -> None:
-    question = draft.state.questions.get(question_id)
-    if question is None or question.outcome:
-        raise QuestionClosed(_CLOSED)
-    question.answer = answer
-    draft.resolve(question, "dismissed" if answer is None else "answered", display(answer))
-    if answer is None and not question.dismissal_resumes:
-        draft.drop_pause(thread)
+async def _open_question(log: Log, key: str, state: State, question_id: str) -> StoredQuestion:
+    question = state.questions.get(question_id)
+    if question and question.outcome is None:
+        return question
+    if question or await log.is_marked(key, transitions.question_mark(question_id)):
+        raise QuestionClosed("This question is already closed.")
+    raise UnknownQuestion("This channel has no question with that id.")
+
+
+def _pause_of(state: State, question: StoredQuestion) -> Pause | None:
+    run_id = question.request.run_id
+    return next((pause for pause in state.pauses.values() if pause.run_id == run_id), None)
 
 
 def _checked(question: StoredQuestion, answer: Any) -> Any:
     """The answer as the agent will get it."""
+    request = question.request
+    if request.kind not in _KINDS:
+        raise InvalidAnswer(
+            f"Only a newer thinkwire can take answers to a {request.kind} question."
+        )
     if answer is None:
         return None
-    request = question.request
     _check_depth(answer, _MAX_DEPTH)
     try:
         answer = msgspec.json.decode(msgspec.json.encode(answer))

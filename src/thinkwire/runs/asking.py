@@ -18,10 +18,11 @@ from thinkwire.capture.display import display_text
 from thinkwire.capture.handler import whereabouts
 from thinkwire.capture.messages import parsed
 from thinkwire.errors import NoAnswer
+from thinkwire.futures import result_of
 from thinkwire.log import timers
-from thinkwire.log.pump import result_of
 from thinkwire.log.state import StoredQuestion
 from thinkwire.runs.pauses import DURABLE, new_question
+from thinkwire.runs.pools import making_room
 from thinkwire.runs.run import LiveRun
 from thinkwire.runs.schemas import check_schema
 
@@ -66,7 +67,8 @@ def ask(
             "ask() would block the event loop that has to take the answer. Use `await aask(...)`, "
             "or call the agent with `await agent.ainvoke(...)`."
         )
-    with _asking(question, choices, schema, timeout) as closed:
+    is_under_a_loop = any(tree.caller for tree in whereabouts())
+    with _asking(question, choices, schema, timeout) as closed, making_room(is_under_a_loop):
         return _answer_to(closed.result())
 
 

@@ -1,85 +1,84 @@
 """The little that a turn needs to know about a graph's saved thread."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.runnables import RunnableConfig, RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 
 from thinkwire.capture.messages import messages_in, trailing_results
+from thinkwire.runs.runnables import Saver, checkpointer_of, entry_of
 
 _NO_RESULT = "This call was interrupted, and has no result."
 
 
-def _parts(runnable: Any) -> Iterator[Any]:
-    """What a runnable calls, in order, inside any `with_config`, `with_fallbacks` or `|`."""
-    if isinstance(runnable, RunnableSequence):
-        for step in runnable.steps:
-            yield from _parts(step)
-    elif isinstance(runnable, RunnableWithFallbacks):
-        yield from _parts(runnable.runnable)
-    elif (inner := getattr(runnable, "bound", None)) is not None:
-        yield from _parts(inner)
-    else:
-        yield runnable
+@dataclass(frozen=True)
+class GraphThread:
+    saved: StateSnapshot
+    latest: StateSnapshot
+    """Also has the results of an unfinished step's finished tasks, which new input discards."""
+
+    @property
+    def is_empty(self) -> bool:
+        return self.latest.created_at is None
+
+    def with_missing_results(self, value: dict[str, Any]) -> Any:
+        """The input, led by an error for each call that the thread has left without a result.
+
+        Providers reject such a history, so one stop would break the conversation for good.
+        """
+        given = value.get("messages", [])
+        given = given if isinstance(given, list) else [given]
+        answered = {message.tool_call_id for message in given if isinstance(message, ToolMessage)}
+        finished = {m.tool_call_id: m for m in trailing_results(messages_in(self.latest.values))}
+        missing = [
+            finished.get(call_id)
+            or ToolMessage(_NO_RESULT, tool_call_id=call_id, name=name, status="error")
+            for call_id, name in unanswered_calls(messages_in(self.saved.values)).items()
+            if call_id not in answered
+        ]
+        return {**value, "messages": [*missing, *given]} if missing else value
 
 
-def entry_of(runnable: object) -> Any:
-    """The part that gets the input."""
-    return next(_parts(runnable))
+def unanswered_calls(messages: Sequence[Any]) -> dict[str, str | None]:
+    """The tools' names, by id, of the calls at the end of a history that have no result."""
+    results = list(trailing_results(messages))
+    caller = messages[-len(results) - 1] if len(messages) > len(results) else None
+    if not isinstance(caller, AIMessage):
+        return {}
+    answered = {result.tool_call_id for result in results}
+    return {
+        call["id"]: call["name"]
+        for call in (*caller.tool_calls, *caller.invalid_tool_calls)
+        if call["id"] and call["id"] not in answered
+    }
 
 
-def checkpointer_of(runnable: object) -> BaseCheckpointSaver[Any] | None:
-    savers = (getattr(part, "checkpointer", None) for part in _parts(runnable))
-    return next((saver for saver in savers if isinstance(saver, BaseCheckpointSaver)), None)
-
-
-def may_need_mending(runnable: object, value: Any) -> bool:
+def can_take_results(runnable: object, value: Any) -> bool:
+    """Whether the input goes straight to a graph with a checkpointer, and can carry messages."""
     return isinstance(value, dict) and checkpointer_of(entry_of(runnable)) is not None
 
 
-def mend(runnable: object, config: RunnableConfig, value: Any) -> Any:
-    if not may_need_mending(runnable, value):
-        return value
+def look_at_thread(runnable: object, config: RunnableConfig) -> GraphThread:
     graph = entry_of(runnable)
-    seen = graph.get_state(config)
-    kept = graph.get_state(merge_configs(config, seen.config)) if seen.tasks else seen
-    return _with_missing_results(value, seen, kept)
+    latest = graph.get_state(config)
+    saved = graph.get_state(merge_configs(config, latest.config)) if latest.tasks else latest
+    return GraphThread(saved, latest)
 
 
-async def mend_async(runnable: object, config: RunnableConfig, value: Any) -> Any:
-    if not may_need_mending(runnable, value):
-        return value
+async def alook_at_thread(runnable: object, config: RunnableConfig) -> GraphThread:
     graph = entry_of(runnable)
-    seen = await graph.aget_state(config)
-    kept = await graph.aget_state(merge_configs(config, seen.config)) if seen.tasks else seen
-    return _with_missing_results(value, seen, kept)
+    latest = await graph.aget_state(config)
+    saved = await graph.aget_state(merge_configs(config, latest.config)) if latest.tasks else latest
+    return GraphThread(saved, latest)
 
 
-def _with_missing_results(
-    value: dict[str, Any], latest: StateSnapshot, state: StateSnapshot
-) -> Any:
-    """The input, led by an error for each call that the thread has left without a result.
-
-    Providers reject such a history, so one stop would break the conversation for good. `latest`
-    also has the results of finished siblings, which new input would discard.
-    """
-    seen = messages_in(latest.values)
-    saved, given = messages_in(state.values), value.get("messages", [])
-    given = given if isinstance(given, list) else [given]
-    results = list(trailing_results(saved))
-    caller = saved[-len(results) - 1] if len(saved) > len(results) else None
-    if not isinstance(caller, AIMessage):
-        return value
-    answered = {m.tool_call_id for m in (*results, *given) if isinstance(m, ToolMessage)}
-    finished = {result.tool_call_id: result for result in trailing_results(seen)}
-    missing = [
-        finished.get(call_id)
-        or ToolMessage(_NO_RESULT, tool_call_id=call_id, name=call["name"], status="error")
-        for call in (*caller.tool_calls, *caller.invalid_tool_calls)
-        if (call_id := call["id"]) and call_id not in answered
-    ]
-    return {**value, "messages": [*missing, *given]} if missing else value
+async def erase_thread(saver: Saver, thread_id: str) -> None:
+    try:
+        await saver.adelete_thread(thread_id)
+    except NotImplementedError:  # A sync saver, which job workers use.
+        await asyncio.to_thread(saver.delete_thread, thread_id)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from thinkwire import events as ev
-from thinkwire.log.pump import Pump
+from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
-from thinkwire.log.state import TurnStart
 from thinkwire.transcript import Fold, Transcript
 
 _CACHED_CHARACTERS = 16 * 2**20
@@ -16,12 +15,12 @@ _CHANNEL_OVERHEAD = 16_384
 """Charged for each channel, so that at most a thousand are held."""
 
 
-async def read_transcript(pump: Pump, key: str) -> Transcript:
+async def read_transcript(log: Log, key: str) -> Transcript:
     fold = Fold()
-    with Reader(pump, key, None) as reader:
-        async for event in reader.backlog():
-            fold.apply(event)
-    return fold.transcript(reader.position.cursor)
+    reader = Reader(log, key, None)
+    async for event in reader.backlog():
+        fold.apply(event)
+    return fold.transcript(reader.cursor)
 
 
 @dataclass
@@ -35,8 +34,8 @@ class _Conversation:
 class Histories:
     """Remembers how far it has read, so that a turn reads only the one before it."""
 
-    def __init__(self, pump: Pump) -> None:
-        self._pump = pump
+    def __init__(self, log: Log) -> None:
+        self._log = log
         self._recent: OrderedDict[str, _Conversation] = OrderedDict()
         self._size = 0
 
@@ -46,10 +45,8 @@ class Histories:
         return known
 
     async def before(self, key: str, run_id: str) -> list[BaseMessage]:
-        if self._pump.channel(key).state.turn == TurnStart(run_id, after=0):
-            return []  # It begins the log.
         known = self.forget(key) or _Conversation()
-        reader = Reader(self._pump, key, known.cursor)
+        reader = Reader(self._log, key, known.cursor)
         async for event in reader.backlog():
             match event:
                 case ev.Reset():
@@ -60,7 +57,7 @@ class Histories:
                 case ev.RunEnd(answer=str(answer)) if event.run_id in known.turns:
                     known.turns[event.run_id] += (answer,)
                     known.size += len(answer)
-        known.cursor = reader.position.cursor
+        known.cursor = reader.cursor
         self._recent[key] = known
         self._size += known.size
         while self._size > _CACHED_CHARACTERS:

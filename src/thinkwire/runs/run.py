@@ -1,34 +1,43 @@
 """One run, from `run_start` to `run_end`. Every way of ending goes through `finish`."""
 
 import asyncio
-import logging
+import enum
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 from thinkwire import events as ev
 from thinkwire.capture.guardrails import Guardrails
-from thinkwire.capture.tree import Tree, status_of
-from thinkwire.errors import ChannelBusy, GuardrailExceeded, NoAnswer, RunCancelled, RunHalted
-from thinkwire.ids import digest, fresh_id
+from thinkwire.capture.tree import Tree
+from thinkwire.errors import GuardrailExceeded, NoAnswer, RunCancelled, RunHalted
+from thinkwire.futures import new_future
+from thinkwire.ids import fresh_id
 from thinkwire.log import timers
-from thinkwire.log.pump import new_future
-from thinkwire.log.state import Draft, Lease, Pause, State, StoredQuestion, TurnStart
-from thinkwire.log.writer import Writer
-from thinkwire.runs.pauses import questions_for
+from thinkwire.log.edits import Draft, EditKind, WriteInDoubt
+from thinkwire.log.leases import StoreClock
+from thinkwire.log.state import State, StoredQuestion
+from thinkwire.runs import transitions
+from thinkwire.runs.cancelling import TaskCanceller
+from thinkwire.runs.fence import HeldLease
+from thinkwire.runs.lifecycle import Lifecycle, Trigger
+from thinkwire.runs.outcomes import end_event, ending_of
 from thinkwire.runs.stopwatch import Stopwatch
+from thinkwire.runs.waiting import WaitingQuestions
 from thinkwire.runs.worker import Worker
 
-T = TypeVar("T")
-logger = logging.getLogger("thinkwire")
+_POLL_SECONDS = 0.005
+_LEASE_NEWS_SECONDS = 5
+"""Longer than a store takes to answer or to fail."""
 
-_TITLE_LENGTH = 80
-_UNWIND_SECONDS = 0.05
-"""How long an agent gets to unwind by itself. Cancelling it then could cut a checkpoint short."""
-_NO_CHECKPOINTER = ev.Error(
-    "no_checkpointer", "The agent paused for input, but it has no checkpointer to resume from."
-)
+
+class Source(enum.Enum):
+    """What feeds a run, and so decides when it is over."""
+
+    HANDLER = "It lasts while any top-level call that carries the handler is open."
+    BLOCK = "It lasts until its `with` block is left."
+    BACKGROUND = "It lasts until its task is done."
 
 
 class LiveRun:
@@ -38,276 +47,224 @@ class LiveRun:
         self,
         worker: Worker,
         key: str,
+        source: Source,
         guardrails: Guardrails | None,
         *,
-        turn: bool = False,
+        is_turn: bool = False,
+        resumes_itself: bool = False,
         run_id: str | None = None,
     ) -> None:
         self.id = run_id or fresh_id()
-        self.turn = turn
-        self.channel = worker.pump.channel(key)
+        self.key = key
+        self.is_turn = is_turn
+        self.ends_when_idle = source is Source.HANDLER
+        self.worker = worker
+        self.life = Lifecycle()
+        self.lease = HeldLease(worker.log.leases, self.life)
         self.tree = Tree(
-            self, worker.open_spans(key), worker.visibility, guardrails or worker.guardrails
+            self,
+            self.life,
+            worker.open_spans(key),
+            worker.visibility,
+            guardrails or worker.guardrails,
+            roots_are_steps=source is Source.BLOCK,
         )
-        self.ends_when_idle = False
-        self.resumes_itself = False
-        self.task: asyncio.Task[object] | None = None
-        """The task to cancel if the run is halted."""
-        self.cancelled_task = False
+        self.begun: Future[Any] = new_future()
+        """What its opening edit returned once that is sure, or `None` if the edit was not made."""
         self.ended: Future[ev.RunEnd] = new_future()
         """Done once `run_end` is in the store."""
-        self.waiting: dict[str, Future[StoredQuestion]] = {}
-        self.worker = worker
+        self._resumes_itself = resumes_itself
         self._lock = self.tree.open_spans.lock
-        self._writer = Writer(worker.pacer, self.channel, self.id, self._lock)
-        self.send = self._writer.send
+        self._writer = worker.writer(key, self.id)
+        self._waiting = WaitingQuestions()
         self._stopwatch = Stopwatch(self.tree.guardrails.max_duration, self._on_time_up)
-        self._began = self._seen = self._halting = False
+        self._canceller: TaskCanceller | None = None
 
-    def open(self, begin: Callable[[Draft], object]) -> Future[bool]:
-        """Commit a change that may call `begin`. The future says whether it did."""
+    # Beginning.
 
-        def apply(draft: Draft) -> bool:
-            self._began = False
-            begin(draft)
-            return self._began
+    def open(self, begin: Callable[[Draft], Any]) -> Future[Any]:
+        """Queue the edit that takes the run's lease. It returns `None` if it decides not to.
 
-        self.channel.owners.add(self)
-        self.channel.stale = True  # The read is what makes the store tell us of a stop.
-        self.worker.runs.add(self)
-        if self.turn:
-            self.worker.turns.add(self)
+        A turn's code must wait for the outcome. Any other run's goes on at once. Whatever comes
+        of it, `finish` has to follow.
+        """
         self._stopwatch.start()
-        opened = self.worker.pump.change(self.channel, apply, request=self.turn)
+        kind = EditKind.REQUEST if self.is_turn else EditKind.QUEUED
+        opened = self.worker.log.edit(self.key, begin, kind, owner=self)
         opened.add_done_callback(self._on_opened)
         return opened
 
-    def begin(
-        self,
-        draft: Draft,
-        name: str | None = None,
-        message: ev.Message | None = None,
-        resumes: Pause | None = None,
-    ) -> None:
-        state = draft.state
-        deleting = state.deleting_until > draft.now
-        if self.turn:
-            if deleting or any(run.turn for run in state.runs.values()):
-                raise ChannelBusy("This channel has a live turn. Wait for its end, or cancel it.")
-            draft.drop_pauses()
-            if resumes is None or resumes.run_id != state.last_turn:
-                state.turn = TurnStart(self.id, draft.head + len(draft.entries))
-            state.last_turn = self.id
-        if message:
-            state.title = state.title or " ".join(message.text[:1000].split())[:_TITLE_LENGTH]
-            self.tree.calls.note_written(message.text)
-        until = draft.now + self.worker.pump.leases.term
-        state.runs[self.id] = Lease(draft.head, until, turn=self.turn, stop=deleting)
-        paused_id = resumes.run_id if resumes else None
-        self.tree.calls.shown_earlier = resumes.shown_calls if resumes else []
-        draft.emit(ev.RunStart(run_id=self.id, name=name, message=message, resumes=paused_id))
-        self._began = True
+    def _on_opened(self, opened: Future[Any]) -> None:
+        error = opened.exception()
+        if isinstance(error, WriteInDoubt):
+            error.outcome.add_done_callback(self._on_opened)
+        else:
+            self.begun.set_result(None if error else opened.result())
 
-    def _on_opened(self, opened: Future[bool]) -> None:
-        if opened.exception() or not opened.result():
-            self._began = False
-            self._retire()
+    def attach(self, task: asyncio.Task[Any]) -> TaskCanceller:
+        """Name the task that runs the run's code, to be cancelled if the run is halted."""
+        self._canceller = TaskCanceller(task, self.life)
+        return self._canceller
+
+    # For the tree.
+
+    def send(self, event: ev.RunEvent) -> None:
+        self._writer.send(event)
+
+    def send_recalled_call(self, shown: ev.ToolStart, withheld: ev.ToolStart) -> None:
+        self._writer.edit(partial(transitions.start_recalled_call, shown=shown, withheld=withheld))
 
     def text_writer(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]:
-        return self._writer.text_writer(kind, step_id).write
+        return self._writer.text_writer(kind, step_id)
 
-    def on_resume(self, thread: str) -> None:
-        # A turn dropped every pause when it began.
-        if thread and not self.turn:
-            self._change(lambda draft: draft.drop_pause(digest(thread)))
+    def raise_if_halted(self) -> None:
+        # Raised again by every later start, since retries and fallbacks swallow any one raise.
+        reason = self.life.halt_reason
+        if reason:
+            self.halt(reason)
+            self.life.advance(Trigger.RAISE)
+            raise reason.with_traceback(None)
+
+    def on_resume(self, thread_id: str) -> None:
+        if thread_id and not self.is_turn:  # A turn dropped every pause when it began.
+            self._writer.edit(
+                partial(transitions.use_up_pause, run_id=self.id, thread_id=thread_id)
+            )
+
+    def before_checkpoint(self, thread_id: str) -> None:
+        """Stop a graph on the channel's thread if the lease is lost, as after a suspension.
+
+        A callback can't wait out an outage, so this waits only for the store's next answer.
+        """
+        if thread_id != self.key:
+            return
+        deadline = time.monotonic() + _LEASE_NEWS_SECONDS
+        while (
+            self.lease.may_have_lapsed and not self._writer.is_stuck and time.monotonic() < deadline
+        ):
+            time.sleep(_POLL_SECONDS)
+        if self.lease.is_lost:
+            self.halt(RunCancelled())
+            self.raise_if_halted()
 
     def on_idle(self) -> None:
         if self.ends_when_idle:
             self.finish(self.tree.failure)
 
-    def on_state(self, state: State) -> None:
-        lease = state.runs.get(self.id)
-        lost = lease is None and self._seen
-        self._seen = self._seen or lease is not None
-        abandoned = (task := self.task) is not None and task.get_loop().is_closed()
-        if (lease and lease.stop) or (lost and self.turn) or abandoned:
-            if not self.tree.halted and not self.tree.released:
-                self.tree.halted = reason = RunCancelled()
-                timers.call_later(0, partial(self.halt, reason))
-            return
-        for question_id in list(self.waiting):
-            question = state.questions.get(question_id)
-            if question and question.outcome:
-                self._wake(question_id, question)
-            elif lost:
-                self._wake(question_id, NoAnswer("cancelled"))
+    # For the log.
+
+    def on_state(self, state: State, clock: StoreClock) -> None:
+        lease = state.lease_of(self.id)
+        self.lease.update(lease, clock)
+        is_abandoned = self._canceller is not None and self._canceller.is_abandoned
+        if (lease.stop if lease else self.is_turn) or is_abandoned:
+            self._doom(RunCancelled())
+        elif lease:
+            self._waiting.wake_closed(state)
+        else:
+            self._waiting.fail_all(NoAnswer("cancelled"))
+
+    # Questions.
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
 
     def ask(self, question: StoredQuestion) -> Future[StoredQuestion]:
         """Open a question. The future gives it back once it is closed."""
+        question_id = question.request.question_id
 
-        def apply(draft: Draft) -> None:
-            if self.id in draft.state.runs:
-                draft.open_question(question)
+        def wake_unless_asked(asked: Future[bool]) -> None:
+            if asked.exception() or not asked.result():
+                self._waiting.wake(question_id, self.life.halt_reason or NoAnswer("cancelled"))
 
         with self._lock:
             self.tree.check("max_events")
-            self.tree.raise_if_halted()
-            if self.tree.released or (self._seen and self.id not in self.channel.state.runs):
+            self.raise_if_halted()
+            if self.life.has_returned:
                 raise NoAnswer("cancelled")
             self.tree.budget.spend("max_events", 2)
             self._stopwatch.stop()
-            future = self.waiting[question.request.question_id] = new_future()
-            self._change(apply)
-            return future
+            closed = self._waiting.add(question_id)
+            asked = self._writer.edit(partial(transitions.ask, question=question))
+            asked.add_done_callback(wake_unless_asked)
+            return closed
 
     def expire(self, question_id: str) -> None:
-        def apply(draft: Draft) -> None:
-            if question := draft.state.questions.get(question_id):
-                draft.resolve(question, "expired")
-
-        self.worker.pump.change(self.channel, apply)
+        self._writer.edit(partial(transitions.expire_question, question_id=question_id))
 
     def forget(self, question_id: str) -> None:
         """The asker has its answer, or has given up."""
-
-        def apply(draft: Draft) -> None:
-            if question := draft.state.questions.get(question_id):
-                draft.withdraw(question)
-
         with self._lock:
-            self.waiting.pop(question_id, None)
-            if not self.tree.released:
-                self._change(apply)
-                if not self.waiting:
+            self._waiting.discard(question_id)
+            if not self.life.has_returned:
+                self._writer.edit(partial(transitions.withdraw_question, question_id=question_id))
+                if not self._waiting:
                     self._stopwatch.start()
 
-    def _wake(self, question_id: str, outcome: StoredQuestion | Exception) -> None:
-        if future := self.waiting.pop(question_id, None):
-            if isinstance(outcome, Exception):
-                future.set_exception(outcome)
-            else:
-                future.set_result(outcome)
+    # Halting and ending.
 
     def _on_time_up(self, spent: float) -> None:
-        self.halt(GuardrailExceeded("max_duration", self.tree.guardrails.max_duration or 0, spent))
+        self._doom(GuardrailExceeded("max_duration", self.tree.guardrails.max_duration or 0, spent))
+
+    def _doom(self, reason: RunHalted) -> None:
+        if self.life.advance(Trigger.DOOM, reason):
+            timers.call_with_lock(self._lock, partial(self.halt, reason))
 
     def halt(self, reason: RunHalted) -> None:
         """End the steps and questions now, and make the agent's code unwind."""
         with self._lock:
-            tree = self.tree
-            if self._halting or tree.released:
+            if not self.life.advance(Trigger.HALT, reason):
                 return
-            self._halting = True
-            tree.halted = tree.halted or reason
-            self._change(lambda draft: draft.withdraw_all(self.id))
-            tree.seal()
-            for question_id in list(self.waiting):
-                tree.unwinding = True
-                self._wake(question_id, tree.halted)
-            try:
-                if self.task:
-                    self.task.get_loop().call_soon_threadsafe(self._cancel_task, True)
-            except RuntimeError:  # Its loop has closed, so its code will never return.
+            self._writer.edit(partial(transitions.withdraw_questions, run_id=self.id))
+            self.tree.close_open_steps()
+            if self._waiting:
+                self.life.advance(Trigger.RAISE)
+                self._waiting.fail_all(self.life.halt_reason or reason)
+            if self._canceller and not self._canceller.cancel_soon():
                 self.finish(None)
-                return
-            # A turn's end says that its graph can write no more, so it has to wait for that.
-            if not self.turn:
-                self._change(partial(self._write_end, self._outcome(None), []))
+            elif not self.is_turn:
+                # A turn's end says that its graph can write no more, so it waits for its code.
+                self._writer.edit(partial(transitions.announce_end, end=end_event(self.tree, None)))
 
-    def _cancel_task(self, patient: bool) -> None:
-        if self.task and patient and self.tree.unwinding:
-            self.task.get_loop().call_later(_UNWIND_SECONDS, self._cancel_task, False)
-        elif self.task:
-            self.cancelled_task = self.task.cancel()
-
-    def finish(self, exception: BaseException | None) -> None:
+    def finish(self, exception: BaseException | None, intact_thread: str | None = None) -> None:
         """The run's code has returned, or raised."""
         with self._lock:
-            tree = self.tree
-            if tree.released:
+            if not self.life.advance(Trigger.RETURN):
                 return
-            self.task = None
+            self._canceller = None
             self._stopwatch.stop()
-            end, questions, thread = self._outcome(exception), [], ""
-            pause = Pause(self.id, self.resumes_itself, tree.calls.shown_ids())
-            if end.status == "paused" and tree.interrupted:
-                thread = digest(tree.interrupted.thread_id)
-                try:
-                    questions = questions_for(
-                        self.id, tree.interrupted.interrupts.values(), tree.calls
-                    )
-                    ev.encode(questions)
-                except Exception as fault:
-                    end.status, end.error = "failed", tree.failures.of_exception(fault)
-            tree.seal()
-            tree.release()
-            for question_id in list(self.waiting):
-                self._wake(question_id, tree.halted or NoAnswer("cancelled"))
-            self._change(partial(self._close, end, questions, thread, pause)).add_done_callback(
-                self._on_closed
+            ending = ending_of(
+                self.tree,
+                exception,
+                resumes_itself=self._resumes_itself,
+                intact_thread=intact_thread,
             )
+            self.tree.close_open_steps()
+            self.tree.release()
+            self._waiting.fail_all(self.life.halt_reason or NoAnswer("cancelled"))
+            if self.is_turn:
+                # A turn that did not begin may share its id with one that did.
+                self.begun.add_done_callback(partial(self._close_if_begun, ending))
+            else:
+                self._close(ending)
 
-    def _outcome(self, exception: BaseException | None) -> ev.RunEnd:
-        tree = self.tree
-        end = ev.RunEnd(run_id=self.id, status="completed", usage=tree.usage)
-        if halted := tree.halted:
-            end.status = halted.status
-            if halted.code != "cancelled":
-                end.error = ev.Error(halted.code, str(halted))
-        elif exception and status_of(exception) == "cancelled":
-            end.status = "cancelled"
-        elif exception:
-            end.status, end.error = "failed", tree.failures.of_exception(exception)
-        elif tree.interrupted and tree.interrupted.thread_id:
-            end.status = "paused"
-        elif tree.interrupted:
-            logger.error("A graph paused with no checkpointer. Compile it with one.")
-            end.status, end.error = "failed", _NO_CHECKPOINTER
+    def _close_if_begun(self, ending: transitions.Ending, begun: Future[Any]) -> None:
+        if begun.result() is None:
+            self._end(ending.event)
         else:
-            end.answer = tree.answer
-        return end
+            self._close(ending)
 
-    def _write_end(self, end: ev.RunEnd, questions: list[StoredQuestion], draft: Draft) -> None:
-        lease = draft.state.runs.get(self.id)
-        if lease and not lease.ended:
-            lease.ended = True
-            draft.withdraw_all(self.id)
-            for question in questions:
-                draft.open_question(question)
-            draft.emit(end)
+    def _close(self, ending: transitions.Ending) -> None:
+        def on_closed(closed: Future[ev.RunEnd]) -> None:
+            # A channel that is damaged can't take the end, but those who wait for it should.
+            self._end(ending.event if closed.exception() else closed.result())
 
-    def _close(
-        self,
-        end: ev.RunEnd,
-        questions: list[StoredQuestion],
-        thread: str,
-        pause: Pause,
-        draft: Draft,
-    ) -> ev.RunEnd:
-        lease = draft.state.runs.get(self.id) if self._began else None
-        if lease is None:
-            return end
-        if end.status == "paused" and lease.stop:
-            end = ev.RunEnd(run_id=self.id, status="cancelled", usage=end.usage)
-        paused = end.status == "paused"
-        if paused:
-            draft.drop_pause(thread)
-            draft.state.pauses[thread] = pause
-        # One write, or an answer could arrive while the run still counts as live.
-        self._write_end(end, questions if paused else [], draft)
-        del draft.state.runs[self.id]
-        return end
+        self._writer.edit(partial(transitions.close_run, ending=ending)).add_done_callback(
+            on_closed
+        )
 
-    def _on_closed(self, closed: Future[ev.RunEnd]) -> None:
-        self._retire()
-        self.ended.set_result(closed.result())
-
-    def _retire(self) -> None:
-        self._stopwatch.stop()
-        self.channel.owners.discard(self)
-        self.worker.runs.discard(self)
-        self.worker.turns.discard(self)
-
-    def _change(self, apply: Callable[[Draft], T]) -> Future[T]:
-        self._writer.release()
-        return self.worker.pump.change(self.channel, apply)
+    def _end(self, event: ev.RunEnd) -> None:
+        self.life.advance(Trigger.END)
+        self.worker.remove(self)
+        self.ended.set_result(event)

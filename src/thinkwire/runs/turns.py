@@ -2,61 +2,107 @@
 
 import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableConfig
-from langchain_core.runnables.config import merge_configs
-from langgraph.pregel import Pregel
-
 from thinkwire import events as ev
 from thinkwire.capture import upstream
 from thinkwire.capture.calls import is_resume
-from thinkwire.capture.chains import is_plumbing
-from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import active_handler
+from thinkwire.errors import NeverStarted, RunCancelled
+from thinkwire.futures import result_of
 from thinkwire.ids import digest
-from thinkwire.log.state import Draft
-from thinkwire.runs.blocks import Run, confirm, new_turn
-from thinkwire.runs.checkpoints import entry_of, may_need_mending, mend_async
-from thinkwire.runs.run import LiveRun
-from thinkwire.runs.shared_read import sharing_first_read
-from thinkwire.runs.shutdown import watch_for_shutdown
+from thinkwire.log.edits import Draft
+from thinkwire.runs import transitions
+from thinkwire.runs.erasing import undo_late_write
+from thinkwire.runs.handles import Run
+from thinkwire.runs.invoking import Job, invoke
+from thinkwire.runs.run import LiveRun, Source
+from thinkwire.runs.runnables import checkpointer_of
 from thinkwire.runs.worker import Worker
 
+MakeInput = Callable[[str], Awaitable[Any]]
+"""From the turn's run id to its agent's input."""
 
-@dataclass
-class Job:
-    """What a turn will call."""
 
-    runnable: Runnable[Any, Any]
-    config: RunnableConfig | None = None
-    context: Any = None
-    guardrails: Guardrails | None = None
-    resumes_itself: bool = False
+@dataclass(frozen=True)
+class Begun:
+    """A turn that has the channel, and what to call its agent with."""
 
-    @property
-    def name(self) -> str | None:
-        name = getattr(self.runnable, "name", None)
-        return name if isinstance(name, str) and not is_plumbing(name) else None
+    found: transitions.Beginning
+    make_input: MakeInput
+
+
+Begin = Callable[[Draft, str], Begun | None]
+"""The edit that begins a turn with this run id, or decides that there is none to begin."""
+
+
+def given(value: Any) -> MakeInput:
+    async def make_input(run_id: str) -> Any:
+        return value
+
+    return make_input
 
 
 async def start_turn(
+    worker: Worker,
+    key: str,
+    job: Job,
+    begin: Begin,
+    *,
+    run_id: str | None = None,
+    is_retried: bool = False,
+) -> Run:
+    """The one way to start a turn in the background.
+
+    The store may take the turn although the caller gets an error, or has left. If `is_retried`,
+    the caller's retry will find it stored, so it runs. Otherwise a retry makes another, so it ends.
+    """
+    live = LiveRun(
+        worker,
+        key,
+        Source.BACKGROUND,
+        job.guardrails,
+        is_turn=True,
+        resumes_itself=job.resumes_itself,
+        run_id=run_id,
+    )
+    worker.admit(live, job.max_turns_per_user)
+    run = Run(live)
+    opened = live.open(lambda draft: begin(draft, live.id))
+    if is_retried:
+        _launch(live, run, job)
+        await result_of(opened)
+    else:
+        with ending_if_left(live):
+            await result_of(opened)
+        _launch(live, run, job)
+    return run
+
+
+@contextmanager
+def ending_if_left(live: LiveRun) -> Iterator[None]:
+    """If the wait for a turn to begin fails, the store may take it all the same. So end it."""
+    try:
+        yield
+    except BaseException as failure:
+        live.halt(NeverStarted() if isinstance(failure, Exception) else RunCancelled())
+        live.finish(None)
+        raise
+
+
+async def start_with_input(
     worker: Worker, key: str, job: Job, value: Any, message: ev.Message | None
 ) -> Run:
-    live = new_turn(worker, key, job.guardrails)
-
-    def begin(draft: Draft) -> None:
+    def begin(draft: Draft, run_id: str) -> Begun:
         pause = next(reversed(draft.state.pauses.values()), None) if is_resume(value) else None
-        live.begin(draft, job.name, message, pause)
+        found = transitions.begin_turn(draft, run_id, job.name, message, pause)
+        return Begun(found, given(value))
 
-    async def given() -> Any:
-        return value
-
-    await confirm(live, live.open(begin))
-    return launch(live, job, given)
+    return await start_turn(worker, key, job, begin)
 
 
 def run_id_for(key: str, message_id: str) -> str:
@@ -64,60 +110,49 @@ def run_id_for(key: str, message_id: str) -> str:
 
 
 async def send_message(
-    worker: Worker,
-    key: str,
-    job: Job,
-    make_input: Callable[[str], Awaitable[Any]],
-    text: str,
-    message_id: str | None,
+    worker: Worker, key: str, job: Job, make_input: MakeInput, text: str, message_id: str | None
 ) -> str:
     """Start a turn for a message, unless one with its id has had one. Returns the run's id."""
-    run_id = run_id_for(key, message_id) if message_id else None
-    if run_id and await worker.pump.is_marked(key, run_id):
-        return run_id
-    live = new_turn(worker, key, job.guardrails, run_id)
+    known_id = run_id_for(key, message_id) if message_id else None
+    if known_id and await worker.log.is_marked(key, known_id):
+        return known_id
 
-    def begin(draft: Draft) -> None:
-        if draft.state.last_turn != live.id:
-            live.begin(draft, job.name, ev.Message(message_id or live.id, text))
-            draft.mark = run_id
+    def begin(draft: Draft, run_id: str) -> Begun | None:
+        if draft.state.last_turn == run_id:
+            return None
+        message = ev.Message(message_id or run_id, text)
+        if message_id:
+            draft.mark(run_id)
+        return Begun(transitions.begin_turn(draft, run_id, job.name, message), make_input)
 
-    if await confirm(live, live.open(begin)):
-        launch(live, job, partial(make_input, live.id))
-    return live.id
+    run = await start_turn(worker, key, job, begin, run_id=known_id, is_retried=bool(known_id))
+    return run.id
 
 
-def launch(live: LiveRun, job: Job, make_input: Callable[[], Awaitable[Any]]) -> Run:
-    """Run a turn that has begun."""
-    run = Run(live)
-    live.resumes_itself = job.resumes_itself
+def _launch(live: LiveRun, run: Run, job: Job) -> None:
     context = contextvars.copy_context()
-    # A turn that is started from inside another run is no part of it.
     upstream.leave_enclosing_run(context)
     context.run(active_handler.set, run.handler)
-    task = asyncio.create_task(_invoke(live, run, job, make_input), context=context)
+    task = asyncio.create_task(_work(live, run, job), context=context)
     # Not `finally`, which a task skips if it is cancelled before its first step.
-    task.add_done_callback(lambda _: live.finish(_exception_of(task)))
-    live.task = task
-    watch_for_shutdown(live.worker)
-    return run
+    task.add_done_callback(partial(_on_done, live, job))
+    live.attach(task)
 
 
-async def _invoke(
-    live: LiveRun, run: Run, job: Job, make_input: Callable[[], Awaitable[Any]]
-) -> None:
-    config = merge_configs(run.config, job.config)
-    runnable, value = job.runnable, await make_input()
-    if may_need_mending(runnable, value):
-        runnable = sharing_first_read(runnable)
-        value = await mend_async(runnable, config, value)
-    live.tree.raise_if_halted()
-    options = {} if job.context is None else {"context": job.context}
-    await runnable.ainvoke(value, config, **options)
-    graph = entry_of(job.runnable)
-    if live.tree.interrupted and isinstance(graph, Pregel) and not graph.checkpointer:
-        live.tree.interrupted.thread_id = ""
+async def _work(live: LiveRun, run: Run, job: Job) -> str | None:
+    begun: Begun | None = await result_of(live.begun)
+    if begun is None:
+        return None
+    if begun.found.message:
+        live.tree.calls.note_written(begun.found.message.text)
+    value = await begun.make_input(live.id)
+    return await invoke(live, job, run.config, value, begun.found)
 
 
-def _exception_of(task: asyncio.Task[None]) -> BaseException | None:
-    return asyncio.CancelledError() if task.cancelled() else task.exception()
+def _on_done(live: LiveRun, job: Job, task: asyncio.Task[str | None]) -> None:
+    exception = asyncio.CancelledError() if task.cancelled() else task.exception()
+    live.finish(exception, intact_thread=None if exception else task.result())
+    saver = checkpointer_of(job.runnable)
+    if saver and live.lease.late_write:
+        undo = undo_late_write(live.worker.log, live.key, saver, live.lease.late_write)
+        live.worker.start_chore(undo)

@@ -1,32 +1,43 @@
-"""What a hub has going on in this process."""
+"""What a hub has going on in this process, and how that ends."""
 
+import asyncio
 import os
 import threading
+import time
 import weakref
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine
+from contextlib import suppress
+from contextvars import Context
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
+from thinkwire import servers
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.tree import OpenSpans
 from thinkwire.capture.visibility import Visibility
-from thinkwire.log.pump import Pump
-from thinkwire.log.writer import Pacer
+from thinkwire.errors import RunCancelled, TooManyTurns, TooManyUserTurns
+from thinkwire.futures import on_own_thread, result_of
+from thinkwire.log.log import Log
+from thinkwire.log.pacer import Pacer
+from thinkwire.log.writer import Writer
+from thinkwire.stores.contract import folder_of
 
 if TYPE_CHECKING:
     from thinkwire.runs.run import LiveRun
 
+_POLL_SECONDS = 0.02
+_LAST_WORDS_SECONDS = 1.0
+"""How long halted runs get to unwind at shutdown."""
+
 
 @dataclass(eq=False)
 class Worker:
-    pump: Pump
+    log: Log
     visibility: Visibility
     guardrails: Guardrails
     stream_tokens: bool
     max_turns: int
     grace: float
-    runs: "set[LiveRun]" = field(default_factory=set)
-    turns: "set[LiveRun]" = field(default_factory=set)
-    draining: bool = False
 
     def __post_init__(self) -> None:
         # These outlast a fork, since a handler that was made before it holds its channel's spans.
@@ -34,24 +45,108 @@ class Worker:
             weakref.WeakValueDictionary()
         )
         self._start_afresh()
-        workers.add(self)
+        _workers.add(self)
 
     def _start_afresh(self) -> None:
-        self.pacer = Pacer(self.pump)
-        self.runs.clear()
-        self.turns.clear()
-        self._open_spans_lock = threading.RLock()
+        self._pacer = Pacer(self.log.flusher.start)
+        self._lock = threading.RLock()
+        self._runs: set[LiveRun] = set()
+        self._turn_count = 0
+        self._turns_by_user: dict[str, int] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+        self._is_draining = False
+
+    @property
+    def runs(self) -> "list[LiveRun]":
+        return list(self._runs)
 
     def open_spans(self, key: str) -> OpenSpans:
-        with self._open_spans_lock:
+        with self._lock:
             return self._open_spans.setdefault(key, OpenSpans())
 
+    def writer(self, key: str, run_id: str) -> Writer:
+        return Writer(self.log, self._pacer, key, run_id)
 
-workers: weakref.WeakSet[Worker] = weakref.WeakSet()
+    def admit(self, run: "LiveRun", max_turns_per_user: int | None = None) -> None:
+        """Count a run as live, or raise `TooManyTurns`."""
+        with self._lock:
+            if run.is_turn:
+                user = folder_of(run.key)
+                self._check_room(user, max_turns_per_user)
+                self._count_turn(user, 1)
+            self._runs.add(run)
+        servers.close_at_exit(self)
+
+    def remove(self, run: "LiveRun") -> None:
+        with self._lock:
+            if run.is_turn and run in self._runs:
+                self._count_turn(folder_of(run.key), -1)
+            self._runs.discard(run)
+
+    def start_chore(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run something of our own on the running loop, until it is done or the hub closes."""
+        task = asyncio.create_task(chore, context=Context())
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
+        return task
+
+    async def drain(self) -> None:
+        """Give live runs the grace period, end the rest, and flush."""
+        self._is_draining = True
+        try:
+            deadline = time.monotonic() + self.grace
+            while self._runs and time.monotonic() < deadline:
+                # Nobody can be expected to answer in the time that is left.
+                _halt([run for run in self.runs if run.is_waiting])
+                await asyncio.sleep(_POLL_SECONDS)
+            _halt(self.runs)
+            while self._runs and time.monotonic() < deadline + _LAST_WORDS_SECONDS:
+                await asyncio.sleep(_POLL_SECONDS)
+            await result_of(on_own_thread(self.close))
+        finally:
+            self._is_draining = False
+
+    def close(self) -> None:
+        """End every run now, and flush. Blocks."""
+        for chore in list(self._chores):
+            with suppress(RuntimeError):  # Its loop has closed.
+                chore.get_loop().call_soon_threadsafe(chore.cancel)
+        _halt(self.runs)
+        for run in self.runs:
+            run.finish(None)
+        self.log.close()
+
+    def _check_room(self, user: str, max_turns_per_user: int | None) -> None:
+        if self._is_draining:
+            raise TooManyTurns("This server is shutting down. Try again in a moment.")
+        if max_turns_per_user and self._turns_by_user.get(user, 0) >= max_turns_per_user:
+            raise TooManyUserTurns(
+                f"You have {max_turns_per_user} conversations at work, which is the most at one "
+                "time. Wait for one of them, or stop it."
+            )
+        if self._turn_count >= self.max_turns:
+            raise TooManyTurns(
+                f"This server is at its limit of {self.max_turns} live turns (max_turns). "
+                "Try again in a moment."
+            )
+
+    def _count_turn(self, user: str, change: int) -> None:
+        self._turn_count += change
+        count = self._turns_by_user.pop(user, 0) + change
+        if count:
+            self._turns_by_user[user] = count
+
+
+def _halt(runs: "list[LiveRun]") -> None:
+    for run in runs:
+        run.halt(RunCancelled("The server shut down before the run finished.", "shutdown"))
+
+
+_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
 def _disown_the_parents_runs() -> None:
-    for worker in workers:
+    for worker in _workers:
         worker._start_afresh()
 
 

@@ -5,12 +5,13 @@
 
 from typing import Any
 
-from thinkwire.stores.contract import Connection, Listing, Page, Read, Record, Store, Write
+from thinkwire.stores.contract import Connection, Failure, Listing, Page, Read, Record, Store, Write
 from thinkwire.stores.memory import MemoryStore
 from thinkwire.stores.sqlite import SQLiteStore
 
 __all__ = [
     "Connection",
+    "Failure",
     "Listing",
     "MemoryStore",
     "Page",

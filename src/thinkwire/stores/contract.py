@@ -9,30 +9,22 @@ from typing import Protocol
 
 from msgspec import Struct
 
-FORMAT = 1
-"""The version of everything that is stored: tables, keys, the state document and events."""
+from thinkwire.errors import ChannelDamaged, StoreUnavailable
+
+FORMAT = 2
+"""The version of everything that is stored. New event types and state fields don't raise it."""
 
 WATCH_SECONDS = 60
 
 OnChange = Callable[[str | None], None]
 """Takes a channel's name, or `None` for "any may have changed". Must not block."""
 
-
-class Write(Struct, kw_only=True, gc=False):
-    channel: str
-    expect: str
-    """The version that the channel must have; `""` if it must not exist."""
-    expect_head: int | None = None
-    """If given, also the number that its last entry must have."""
-    entries: Sequence[bytes] = ()
-    record: "Record | None" = None
-    """Replaces the channel's record. A write that creates the channel has one."""
-    mark: str | None = None
-    """A name to remember for as long as the channel lives."""
+Failure = ChannelDamaged | StoreUnavailable
+"""Returned in place of one read's or write's result. A write that failed has changed nothing."""
 
 
 class Record(Struct, kw_only=True, gc=False):
-    """Everything about a channel but its entries."""
+    """Everything about a channel but its entries and marks."""
 
     epoch: str
     version: str
@@ -45,13 +37,33 @@ class Record(Struct, kw_only=True, gc=False):
     """Whether a store that is short of room must still keep the channel."""
 
 
-class Read(Struct):
+class Write(Struct, kw_only=True, gc=False):
+    channel: str
+    expect: str | None
+    """The version that the channel must have, or `""` if it must not exist.
+
+    Only an erasure may have `None`, which matches any channel, however damaged.
+    """
+    entries: Sequence[bytes] = ()
+    record: Record | None = None
+    """Replaces the channel's record. A write that creates the channel has one."""
+    marks: Sequence[str] = ()
+    """Names to remember for as long as the channel lives."""
+    erase: bool = False
+    """Drop the channel's entries, record and marks. Its head is then 0."""
+    even_if_full: bool = False
+    """It adds no entries or is part of a delete, so a full store should take it if it can."""
+
+
+class Read(Struct, frozen=True):
     channel: str
     after: int = 0
     max_bytes: int = 0
     """A page stops at the entry that reaches this size, or sooner. 0 asks for no entries."""
     watch: bool = False
     """Whether the connection must report changes to the channel for the next `WATCH_SECONDS`."""
+    mark: str | None = None
+    """A mark to look up."""
 
 
 class Page(Struct, kw_only=True):
@@ -62,39 +74,38 @@ class Page(Struct, kw_only=True):
     epoch: str = ""
     version: str = ""
     state: bytes = b""
+    touched: int = 0
     first: int = 1
     """The number of the oldest entry that is retained."""
     head: int = 0
     entries: Sequence[bytes] = ()
     """Consecutive, from `max(after + 1, first)`. At least one, if any is there and asked for."""
+    has_mark: bool = False
 
 
 class Listing(Struct):
     channel: str
     touched: int
     state: bytes
+    head: int
 
 
 class Connection(Protocol):
-    """One hub's access to a store. Calls come one at a time, though not always on one thread.
+    """Calls come one at a time, though not always on one thread.
 
     A method raises if the store is out of reach, and must do so within seconds. It never retries
-    a write: the hub works out whether the write landed.
+    a write: the hub works out whether the write landed. Trouble with one channel is not raised.
+    It is returned as a `Failure`, so that the rest of the batch goes through.
     """
 
-    def write(self, writes: Sequence[Write]) -> Sequence[int | None]:
-        """Apply each write atomically. Return each one's new head, or `None` if it was refused."""
+    def write(self, writes: Sequence[Write]) -> Sequence[int | Failure | None]:
+        """Apply each write atomically. Return its new head, or `None` if `expect` didn't match."""
 
-    def read(self, reads: Sequence[Read]) -> Sequence[Page]:
+    def read(self, reads: Sequence[Read]) -> Sequence[Page | Failure]:
         """Return a page for each read. Reading never creates a channel."""
 
-    def is_marked(self, channel: str, mark: str) -> bool: ...
-
-    def delete(self, channel: str) -> None:
-        """Erase the channel's entries, record and marks, if it exists."""
-
     def channels(self, folder: str | None, before: int | None, limit: int) -> Sequence[Listing]:
-        """The channels named `folder/...`, or all of them, last touched first."""
+        """The channels named `folder/...`, or all, last touched first. Damaged ones too."""
 
     def close(self) -> None: ...
 
@@ -103,11 +114,12 @@ class Store(Protocol):
     """Where channels live. Making one does no I/O."""
 
     blocking: bool
-    """Whether calls can wait on I/O. If so, the hub makes them on a thread of its own."""
+    """Whether calls can wait on I/O. If so, each connection gets a thread of its own."""
 
-    def connect(self, on_change: OnChange) -> Connection:
-        """Open a connection, which reports what *other* connections change to `on_change`.
+    def connect(self, hub_id: str, on_change: OnChange) -> Connection:
+        """Open a connection, which reports to `on_change` what *other* hubs change.
 
+        A hub opens two, with the same id of 16 hex digits: one for writes and one for reads.
         Reports may come from any thread, and may be spurious.
         """
 

@@ -113,8 +113,8 @@ class MemoryStore:
         self._next_sweep = 0.0
         self._connections: list[_Connection] = []
 
-    def connect(self, on_change: OnChange) -> "_Connection":
-        connection = _Connection(self, on_change)
+    def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
+        connection = _Connection(self, hub_id, on_change)
         with self._lock:
             self._connections.append(connection)
         return connection
@@ -126,12 +126,15 @@ class MemoryStore:
             return None
         return channel
 
-    def _write(self, write: Write, writer: "_Connection") -> int | None:
-        name, record = write.channel, write.record
+    def _write(self, write: Write, hub_id: str) -> int | None:
+        name = write.channel
+        record = write.record
         channel = self._find(name)
-        version, head = (channel.record.version, channel.head) if channel else ("", 0)
-        if version != write.expect or write.expect_head not in (None, head):
+        if write.expect not in (None, channel.record.version if channel else ""):
             return None
+        if write.erase:
+            self._drop(name, hub_id)
+            return 0
         growth = 0
         if channel is None:
             assert record, "A write that creates a channel has a record."
@@ -143,14 +146,13 @@ class MemoryStore:
         if record:
             growth += len(record.state)
             self._set_record(name, channel, record)
-        if write.mark:
-            channel.marks[write.mark] = None
-            growth += _MARK_OVERHEAD + len(write.mark)
+        for mark in write.marks:
+            channel.marks[mark] = None
+            growth += _MARK_OVERHEAD + len(mark)
         growth += channel.extend(write.entries)
         channel.size += growth
         self._size += growth
-        if len(self._connections) > 1:
-            self._announce(name, but=writer)
+        self._announce(name, hub_id)
         if self._size > self._max_bytes:
             self._make_room(sparing=name)
         return channel.head
@@ -174,9 +176,11 @@ class MemoryStore:
             epoch=channel.record.epoch,
             version=channel.record.version,
             state=channel.record.state,
+            touched=channel.record.touched,
             first=channel.trimmed + 1,
             head=channel.head,
             entries=channel.page(read.after, read.max_bytes),
+            has_mark=read.mark in channel.marks,
         )
 
     def _make_room(self, sparing: str) -> None:
@@ -198,48 +202,40 @@ class MemoryStore:
             for name in list(self._expiring):
                 self._find(name)
 
-    def _drop(self, name: str, by: "_Connection | None" = None) -> None:
+    def _drop(self, name: str, hub_id: str | None = None) -> None:
         if channel := self._channels.pop(name, None):
             self._size -= channel.size
             self._evictable.pop(name, None)
             self._expiring.discard(name)
             self._folders.remove(name, channel.record.touched)
-            self._announce(name, but=by)
+            self._announce(name, hub_id)
 
-    def _announce(self, name: str, but: "_Connection | None") -> None:
+    def _announce(self, name: str, changed_by: str | None) -> None:
         for connection in self._connections:
-            if connection is not but:
+            if connection.hub_id != changed_by:
                 connection.on_change(name)
 
 
 class _Connection:
-    def __init__(self, store: MemoryStore, on_change: OnChange) -> None:
+    def __init__(self, store: MemoryStore, hub_id: str, on_change: OnChange) -> None:
         self._store = store
+        self.hub_id = hub_id
         self.on_change = on_change
 
     def write(self, writes: Sequence[Write]) -> list[int | None]:
         with self._store._lock:
             self._store._sweep()
-            return [self._store._write(write, self) for write in writes]
+            return [self._store._write(write, self.hub_id) for write in writes]
 
     def read(self, reads: Sequence[Read]) -> list[Page]:
         with self._store._lock:
             return [self._store._read(read) for read in reads]
 
-    def is_marked(self, channel: str, mark: str) -> bool:
-        with self._store._lock:
-            found = self._store._find(channel)
-            return found is not None and mark in found.marks
-
-    def delete(self, channel: str) -> None:
-        with self._store._lock:
-            self._store._drop(channel, by=self)
-
     def channels(self, folder: str | None, before: int | None, limit: int) -> list[Listing]:
         store = self._store
         with store._lock:
             found = (
-                Listing(name, channel.record.touched, channel.record.state)
+                Listing(name, channel.record.touched, channel.record.state, channel.head)
                 for name in store._folders.newest(folder, before)
                 if not (channel := store._channels[name]).has_expired
             )

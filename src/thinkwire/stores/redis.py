@@ -1,23 +1,24 @@
-"""A store on Redis Streams, for any number of hosts. It uses two connections per process."""
+"""A store on Redis Streams, for any number of hosts. A hub uses four connections."""
 
 import heapq
-import logging
 import math
 import re
 import secrets
-import threading
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
 
 import msgspec
 
+from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.stores.contract import (
     FORMAT,
+    Failure,
     Listing,
     OnChange,
     Page,
     Read,
+    Record,
     Write,
     check_format,
     folder_of,
@@ -25,16 +26,19 @@ from thinkwire.stores.contract import (
 
 try:
     import redis
+
+    from thinkwire.stores.redis_inbox import Inbox
 except ImportError:
     raise ImportError(
         "A Redis store needs redis-py: pip install 'redis[hiredis]', or thinkwire's `redis` extra."
     ) from None
 
-logger = logging.getLogger("thinkwire")
+Command = tuple[object, ...]
 
 _TIMEOUT_SECONDS = 2
-_LISTEN_SECONDS = 0.25
 _HEALTH_CHECK_SECONDS = 10
+_DAMAGE = re.compile("WRONGTYPE|DAMAGED|ID specified in XADD")
+_NEEDS_RECONNECT = (redis.exceptions.NoScriptError, redis.ReadOnlyError)
 
 
 class RedisStore:
@@ -63,85 +67,65 @@ class RedisStore:
             )
         self._client = client
 
-    def connect(self, on_change: OnChange) -> "_Connection":
-        return _Connection(self._client, self._prefix, on_change, self._owns_client)
+    def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
+        return _Connection(self._client, self._prefix, hub_id, on_change, self._owns_client)
 
 
 class _Connection:
-    def __init__(self, client: Any, prefix: str, on_change: OnChange, owns_client: bool) -> None:
+    def __init__(
+        self, client: Any, prefix: str, hub_id: str, on_change: OnChange, owns_client: bool
+    ) -> None:
         self._client = client
         self._prefix = prefix
         self._owns_client = owns_client
-        # Replies are text if the user's client decodes them.
-        self._bytes = client.get_encoder().encode
-        self._inbox = f"{prefix}inbox:{secrets.token_hex(8)}"
         self._serial = 0
-        if not client.exists(f"{prefix}format"):  # A full server refuses even a SET that is moot.
-            client.set(f"{prefix}format", FORMAT, nx=True)
-        check_format(int(client.get(f"{prefix}format")))
+        self._format = int(client.get(f"{prefix}format") or 0)
+        check_format(self._format)
         # A restarted server has forgotten it. The failure that follows makes the hub reconnect.
         self._script = client.script_load((files(__package__) / "redis_scripts.lua").read_bytes())
-        self._closed = threading.Event()
-        threading.Thread(
-            target=self._listen, args=[on_change], name="thinkwire-redis", daemon=True
-        ).start()
+        self._inbox = Inbox(client, f"{prefix}inbox:{hub_id}:{secrets.token_hex(4)}", on_change)
 
-    def write(self, writes: Sequence[Write]) -> list[int | None]:
+    def write(self, writes: Sequence[Write]) -> list[int | Failure | None]:
+        if self._format < FORMAT:
+            # Not on connecting, so that only looking at a store leaves its format alone.
+            self._client.evalsha(self._script, 1, f"{self._prefix}format", "upgrade", FORMAT)
+            self._format = FORMAT
         # The index is in another slot, so it goes first: a stale member does no harm.
-        commands = [
-            self._call(
-                [self._index(folder)], "list", w.channel, w.record.touched, _ms(w.record.keep)
-            )
-            for w in writes
-            if w.record and (folder := folder_of(w.channel))
+        indexing = [
+            self._call([self._index(folder)], "index", write.channel, *_place(write.record))
+            for write in writes
+            if write.record and (folder := folder_of(write.channel))
         ]
-        indexed = len(commands)
-        commands += [
-            self._call(self._keys(w.channel), "write", w.channel, self._pack(w)) for w in writes
-        ]
-        return [None if head < 0 else head for head in self._run(commands)[indexed:]]
-
-    def read(self, reads: Sequence[Read]) -> list[Page]:
-        replies = self._run(
-            self._call(self._keys(r.channel), "read", r.channel, r.after, r.max_bytes, int(r.watch))
-            for r in reads
+        heads = self._run([*indexing, *map(self._write_command, writes)])[len(indexing) :]
+        self._run(
+            ("ZREM", self._index(folder_of(write.channel)), write.channel)
+            for write, head in zip(writes, heads, strict=True)
+            if write.erase and head == 0
         )
-        return [self._page(*reply) for reply in replies]
+        return [None if head == -1 else head for head in heads]
 
-    def is_marked(self, channel: str, mark: str) -> bool:
-        return bool(self._client.sismember(self._keys(channel)[2], mark))
-
-    def delete(self, channel: str) -> None:
-        erase = self._call(self._keys(channel), "delete", channel)
-        self._run([erase, ("ZREM", self._index(folder_of(channel)), channel)])
+    def read(self, reads: Sequence[Read]) -> list[Page | Failure]:
+        replies = self._run(
+            self._call_on(
+                read.channel, "read", read.after, read.max_bytes, int(read.watch), read.mark or ""
+            )
+            for read in reads
+        )
+        return [reply if isinstance(reply, Failure) else _page(*reply) for reply in replies]
 
     def channels(self, folder: str | None, before: int | None, limit: int) -> list[Listing]:
-        if not folder:
-            found = self._listings(self._scan())
-            wanted = (
-                listing
-                for listing in found
-                if folder in (None, folder_of(listing.channel))
-                and (before is None or listing.touched < before)
-            )
-            return heapq.nlargest(limit, wanted, key=lambda listing: listing.touched)
-        index, newest = self._index(folder), "+inf" if before is None else f"({before}"
-        while True:
-            members = self._client.zrevrangebyscore(
-                index, newest, "-inf", 0, limit, withscores=True
-            )
-            scores = {self._bytes(name).decode(): int(score) for name, score in members}
-            found = self._listings(list(scores))
-            if expired := scores.keys() - {listing.channel for listing in found}:
-                self._client.zrem(index, *expired)
-            # A write that was refused has moved its channel in the index all the same.
-            if moved := {e.channel: e.touched for e in found if e.touched != scores[e.channel]}:
-                self._client.zadd(index, moved)
-            if not expired and not moved:
-                return found
+        if folder:
+            return self._channels_in(self._index(folder), before, limit)
+        wanted = (
+            listing
+            for listing in self._listings(dict.fromkeys(self._scan(), 1))
+            if folder in (None, folder_of(listing.channel))
+            and (before is None or listing.touched < before)
+        )
+        return heapq.nlargest(limit, wanted, key=lambda listing: listing.touched)
 
     def close(self) -> None:
-        self._closed.set()
+        self._inbox.close()
         if self._owns_client:
             self._client.connection_pool.disconnect(inuse_connections=False)
 
@@ -152,69 +136,109 @@ class _Connection:
     def _index(self, folder: str) -> str:
         return f"{self._prefix}folder:{folder}"
 
-    def _call(self, keys: list[str], operation: str, *arguments: object) -> tuple[object, ...]:
-        return ("EVALSHA", self._script, len(keys), *keys, operation, self._inbox, *arguments)
+    def _call(self, keys: list[str], *arguments: object) -> Command:
+        return ("EVALSHA", self._script, len(keys), *keys, *arguments)
 
-    def _run(self, commands: Iterable[tuple[object, ...]]) -> list[Any]:
+    def _call_on(self, channel: str, operation: str, *arguments: object) -> Command:
+        return self._call(self._keys(channel), operation, self._inbox.name, channel, *arguments)
+
+    def _run(self, commands: Iterable[Command]) -> list[Any]:
+        """The replies, as bytes whatever the client's settings, with a `Failure` for an error."""
         with self._client.pipeline(transaction=False) as pipeline:
             for command in commands:
-                pipeline.execute_command(*command)
-            return list(pipeline.execute())
+                pipeline.execute_command(*command, NEVER_DECODE=True)
+            replies = pipeline.execute(raise_on_error=False)
+        return [_failure(reply) if isinstance(reply, Exception) else reply for reply in replies]
 
-    def _pack(self, write: Write) -> bytes:
+    def _write_command(self, write: Write) -> Command:
+        if write.erase:
+            expected = () if write.expect is None else (write.expect,)
+            return self._call_on(write.channel, "erase", *expected)
         self._serial += 1
         new: tuple[object, ...] = ()
-        if record := write.record:
-            state = record.state.decode()
-            new = (record.epoch, record.version, str(record.touched), state, _ms(record.keep))
-        expect_head = -1 if write.expect_head is None else write.expect_head
+        if write.record:
+            touched, keep = _place(write.record)
+            new = (
+                write.record.epoch,
+                write.record.version,
+                touched,
+                write.record.state.decode(),
+                keep,
+            )
         entries = [entry.decode() for entry in write.entries]  # Lua's decoder has no binary type.
-        fields = (str(self._serial), write.expect, expect_head, entries, write.mark or "", new)
-        return msgspec.msgpack.encode(fields)
+        fields = (str(self._serial), write.expect, entries, write.marks, write.even_if_full, new)
+        return self._call_on(write.channel, "write", msgspec.msgpack.encode(fields))
 
-    def _page(self, seconds: int, microseconds: int, *channel: Any) -> Page:
-        now = seconds + microseconds / 1e6
-        if not channel:
-            return Page(now=now)
-        epoch, version, state, first, head, *entries = channel
-        return Page(
-            now=now,
-            epoch=self._bytes(epoch).decode(),
-            version=self._bytes(version).decode(),
-            state=self._bytes(state),
-            first=first,
-            head=head,
-            entries=list(map(self._bytes, entries)),
-        )
+    def _channels_in(self, index: str, before: int | None, limit: int) -> list[Listing]:
+        newest = "+inf" if before is None else f"({before}"
+        while True:
+            members = self._client.zrevrangebyscore(
+                index, newest, "-inf", 0, limit, withscores=True
+            )
+            scores = {self._text(name): int(score) for name, score in members}
+            found = self._listings(scores)
+            expired = scores.keys() - {listing.channel for listing in found}
+            # A write that was refused has moved its channel in the index all the same.
+            moved = [listing for listing in found if listing.touched != scores[listing.channel]]
+            if not expired and not moved:
+                return found
+            if expired:
+                self._client.zrem(index, *expired)
+            for listing in moved:
+                self._client.evalsha(
+                    self._script, 1, index, "move", listing.channel, listing.touched
+                )
 
     def _scan(self) -> list[str]:
         pattern = re.sub(r"[*?\[\]\\]", r"\\\g<0>", self._prefix) + "{*}:record"
-        keys = {self._bytes(key).decode() for key in self._client.scan_iter(pattern, count=1000)}
+        keys = map(self._text, self._client.scan_iter(pattern, count=1000))
         return [key[len(self._prefix) + 1 : -len("}:record")] for key in keys]
 
-    def _listings(self, names: list[str]) -> list[Listing]:
-        records = self._run(("HMGET", self._keys(name)[0], "touched", "state") for name in names)
-        return [
-            Listing(name, int(touched), self._bytes(state))
-            for name, (touched, state) in zip(names, records, strict=True)
-            if touched is not None
-        ]
+    def _listings(self, scores: dict[str, int]) -> list[Listing]:
+        """Those that exist. One that is damaged is listed at its score."""
+        pages = self.read([Read(name) for name in scores])
+        listings = []
+        for name, page in zip(scores, pages, strict=True):
+            if isinstance(page, StoreUnavailable):
+                raise page
+            if isinstance(page, ChannelDamaged):
+                listings.append(Listing(name, scores[name], state=b"damaged", head=1))
+            elif page.version:
+                listings.append(Listing(name, page.touched, page.state, page.head))
+        return listings
 
-    def _listen(self, on_change: OnChange) -> None:
-        while not self._closed.is_set():
-            try:
-                with self._client.pubsub() as inbox:
-                    inbox.subscribe(self._inbox)
-                    while not self._closed.is_set():
-                        message = inbox.get_message(timeout=_LISTEN_SECONDS)
-                        if message and message["type"] == "message":
-                            on_change(self._bytes(message["data"]).decode())
-                        elif message and message["type"] == "subscribe":
-                            on_change(None)  # What was published before this is gone.
-            except Exception:
-                logger.debug("Listening to Redis failed.", exc_info=True)
-                self._closed.wait(_LISTEN_SECONDS)
+    def _text(self, value: bytes | str) -> str:
+        return str(self._client.get_encoder().decode(value, force=True))
 
 
-def _ms(seconds: float | None) -> int:
-    return 0 if seconds is None else math.ceil(seconds * 1000)
+def _failure(error: Exception) -> Failure:
+    if isinstance(error, _NEEDS_RECONNECT) or not isinstance(error, redis.ResponseError):
+        raise error
+    kind = ChannelDamaged if _DAMAGE.search(str(error)) else StoreUnavailable
+    return kind(f"Redis says: {error}")
+
+
+def _page(seconds: int, microseconds: int, *channel: Any) -> Page | Failure:
+    now = seconds + microseconds / 1e6
+    if not channel:
+        return Page(now=now)
+    epoch, version, state, touched, first, head, has_mark, *entries = channel
+    try:
+        return Page(
+            now=now,
+            epoch=epoch.decode(),
+            version=version.decode(),
+            state=bytes(state),
+            touched=int(touched),
+            first=first,
+            head=head,
+            entries=entries,
+            has_mark=bool(has_mark),
+        )
+    except (AttributeError, TypeError, ValueError) as error:
+        return ChannelDamaged(f"Its record in Redis is incomplete: {error}")
+
+
+def _place(record: Record) -> tuple[str, int]:
+    """When it was touched, as text since Lua would round it, and the milliseconds to keep it."""
+    return str(record.touched), 0 if record.keep is None else math.ceil(record.keep * 1000)

@@ -1,57 +1,104 @@
--- Format 1. One script, so that there is one thing to load; ARGV[1] names the operation.
+-- One script, so that there is one thing to load; ARGV[1] names the operation.
 -- A channel's keys share a hash tag, and so a Cluster slot.
-local record, log, marks, peers = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local operation, me, channel = ARGV[1], ARGV[2], ARGV[3]
+local operation = ARGV[1]
 
+-- A full server refuses a script's first write if that takes memory, and after any other first
+-- write it refuses nothing. This one deletes a member that no key has.
+local function write_even_if_full()
+    redis.pcall('HDEL', KEYS[1], '')
+end
+
+if operation == 'upgrade' then
+    write_even_if_full()
+    local key, format = KEYS[1], tonumber(ARGV[2])
+    if (tonumber(redis.call('GET', key)) or 0) < format then redis.call('SET', key, format) end
+    return 0
+end
+
+if operation == 'index' then
+    -- A folder's index has to outlive every channel in it.
+    local index, channel, touched, keep = KEYS[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
+    local left = redis.call('PTTL', index)
+    redis.call('ZADD', index, touched, channel)
+    if keep == 0 then
+        redis.call('PERSIST', index)
+    elseif left ~= -1 and left < keep then
+        redis.call('PEXPIRE', index, keep)
+    end
+    return 0
+end
+
+if operation == 'move' then
+    write_even_if_full()
+    return redis.call('ZADD', KEYS[1], 'XX', ARGV[3], ARGV[2])
+end
+
+local record, log, marks, peers = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local my_inbox, channel = ARGV[2], ARGV[3]
 local WATCH_SECONDS = 90
 local clock = redis.call('TIME')
 local now = tonumber(clock[1])
 
 -- `peers` maps the inbox of each connection that watches the channel to when it stops watching,
--- and '#' .. inbox to the receipt for that connection's last write.
+-- and '#' .. inbox to the receipt for that connection's last write. A script does not roll back,
+-- so trouble with these must not fail it: hence `pcall`.
+local function remember(field, value)
+    redis.pcall('HSET', peers, field, value)
+    redis.pcall('EXPIRE', peers, WATCH_SECONDS)
+end
+
 local function notify(known)
+    local my_hub = my_inbox:match('^(.*):')
     for i = 1, #known, 2 do
         local inbox = known[i]
-        if inbox ~= me and inbox:sub(1, 1) ~= '#' then
-            if tonumber(known[i + 1]) < now then
-                redis.call('HDEL', peers, inbox, '#' .. inbox)
+        if inbox:sub(1, 1) ~= '#' and inbox:match('^(.*):') ~= my_hub then
+            if (tonumber(known[i + 1]) or 0) < now then
+                redis.pcall('HDEL', peers, inbox, '#' .. inbox)
             else
-                -- A script does not roll back, so a failure here must not fail the write.
                 redis.pcall('PUBLISH', inbox, channel)
             end
         end
     end
 end
 
-local function remember(field, value)
-    redis.pcall('HSET', peers, field, value) -- A server that is full can still be read.
-    redis.pcall('EXPIRE', peers, WATCH_SECONDS)
+local function number_in(field)
+    return tonumber(field) or error('DAMAGED: the record lacks a number')
+end
+
+if operation == 'erase' then
+    local expect = ARGV[4]
+    if expect and (redis.call('HGET', record, 'version') or '') ~= expect then return -1 end
+    notify(redis.pcall('HGETALL', peers))
+    redis.call('UNLINK', record, log, marks, peers)
+    return 0
 end
 
 if operation == 'write' then
-    local write = cmsgpack.unpack(ARGV[4])
-    local serial, expect, expect_head, entries, mark, new = unpack(write)
-    local known = redis.call('HGETALL', peers)
+    local serial, expect, entries, new_marks, even_if_full, new = unpack(cmsgpack.unpack(ARGV[4]))
+    local known = redis.pcall('HGETALL', peers)
     -- A user's own client may send a command again after losing the reply.
     for i = 1, #known, 2 do
-        if known[i] == '#' .. me then
+        if known[i] == '#' .. my_inbox then
             local last, head = known[i + 1]:match('(%d+) (%d+)')
             if last == serial then return tonumber(head) end
         end
     end
     local current = redis.call('HMGET', record, 'version', 'head')
-    local head = tonumber(current[2]) or 0
-    if (current[1] or '') ~= expect or (expect_head >= 0 and expect_head ~= head) then
-        return -1
+    if (current[1] or '') ~= expect then return -1 end
+    if even_if_full then write_even_if_full() end
+    local head = 0
+    if expect == '' then
+        redis.call('HSET', record, 'head', head)
+        redis.call('DEL', log, marks) -- Eviction may have taken the record and left the rest.
+    else
+        head = number_in(current[2])
     end
-    -- Eviction may have taken the record and left the rest.
-    if expect == '' then redis.call('DEL', log, marks) end
+    for _, mark in ipairs(new_marks) do redis.call('SADD', marks, mark) end
     for _, entry in ipairs(entries) do
         head = head + 1
         redis.call('XADD', log, string.format('%d-0', head), 'e', entry)
     end
     redis.call('HSET', record, 'head', head)
-    if mark ~= '' then redis.call('SADD', marks, mark) end
     if #new > 0 then
         local epoch, version, touched, state, keep = unpack(new)
         redis.call('HSET', record, 'epoch', epoch, 'version', version, 'touched', touched, 'state', state)
@@ -59,20 +106,24 @@ if operation == 'write' then
             if keep > 0 then redis.call('PEXPIRE', key, keep) else redis.call('PERSIST', key) end
         end
     end
-    remember('#' .. me, serial .. ' ' .. head)
+    remember('#' .. my_inbox, serial .. ' ' .. head)
     notify(known)
     return head
 end
 
 if operation == 'read' then
-    local after, room, watch = tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
-    if watch == '1' then remember(me, now + WATCH_SECONDS) end
-    local current = redis.call('HMGET', record, 'epoch', 'version', 'state', 'head')
+    local after, room, watch, mark = tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6], ARGV[7]
+    if watch == '1' then
+        write_even_if_full()
+        remember(my_inbox, now + WATCH_SECONDS)
+    end
+    local current = redis.call('HMGET', record, 'epoch', 'version', 'state', 'touched', 'head')
     local page = { now, tonumber(clock[2]) }
-    if not current[1] then return page end
-    local head = tonumber(current[4])
+    if not (current[1] or current[2]) then return page end
+    local head = number_in(current[5])
     local first = head - redis.call('XLEN', log) + 1
-    page = { page[1], page[2], current[1], current[2], current[3], first, head }
+    local has_mark = mark ~= '' and redis.call('SISMEMBER', marks, mark) or 0
+    page = { page[1], page[2], current[1], current[2], current[3], current[4], first, head, has_mark }
     local number = math.max(after + 1, first)
     while room > 0 and number <= head do
         local found = redis.call('XRANGE', log, string.format('%d', number), '+', 'COUNT', 32)
@@ -84,22 +135,4 @@ if operation == 'read' then
         end
     end
     return page
-end
-
-if operation == 'delete' then
-    notify(redis.call('HGETALL', peers))
-    return redis.call('UNLINK', record, log, marks, peers)
-end
-
-if operation == 'list' then
-    -- Here the one key is a folder's index, which has to outlive every channel in it.
-    local index, touched, keep = KEYS[1], ARGV[4], tonumber(ARGV[5])
-    local left = redis.call('PTTL', index)
-    redis.call('ZADD', index, touched, channel)
-    if keep == 0 then
-        redis.call('PERSIST', index)
-    elseif left ~= -1 and left < keep then
-        redis.call('PEXPIRE', index, keep)
-    end
-    return 0
 end

@@ -1,6 +1,6 @@
--- Format 1.
+-- Formats 1 and 2 have the same tables.
 CREATE TABLE IF NOT EXISTS thinkwire_format (version INTEGER NOT NULL);
-INSERT INTO thinkwire_format SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM thinkwire_format);
+INSERT INTO thinkwire_format SELECT 2 WHERE NOT EXISTS (SELECT 1 FROM thinkwire_format);
 
 CREATE TABLE IF NOT EXISTS thinkwire_channels (
     id INTEGER PRIMARY KEY,

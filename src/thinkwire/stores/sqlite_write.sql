@@ -5,16 +5,13 @@
 CREATE TEMP TABLE heads (place INTEGER PRIMARY KEY, batch INTEGER, head INTEGER);
 
 CREATE TEMP VIEW writes (
-    batch, writer, place, name, expect, expect_head, entries, mark,
+    batch, writer, place, name, expect, erase, entries, marks,
     folder, epoch, version, touched, expires, state
 ) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0;
 
 CREATE TEMP TRIGGER write INSTEAD OF INSERT ON writes
-WHEN coalesce(
-    (SELECT version = NEW.expect AND head = coalesce(NEW.expect_head, head)
-        FROM thinkwire_channels WHERE name = NEW.name),
-    NEW.expect = '' AND coalesce(NEW.expect_head, 0) = 0
-)
+WHEN NOT NEW.erase
+    AND NEW.expect = coalesce((SELECT version FROM thinkwire_channels WHERE name = NEW.name), '')
 BEGIN
     INSERT INTO thinkwire_channels (name, folder, head, epoch, version, touched, expires, state)
         SELECT NEW.name, NEW.folder, 0, NEW.epoch, NEW.version, NEW.touched, NEW.expires, NEW.state
@@ -29,8 +26,20 @@ BEGIN
     UPDATE thinkwire_channels SET head = head + json_array_length(NEW.entries)
         WHERE name = NEW.name;
     INSERT OR IGNORE INTO thinkwire_marks
-        SELECT id, NEW.mark FROM thinkwire_channels WHERE NEW.mark IS NOT NULL AND name = NEW.name;
+        SELECT channel.id, mark.value
+        FROM thinkwire_channels AS channel, json_each(NEW.marks) AS mark
+        WHERE channel.name = NEW.name;
     INSERT INTO thinkwire_changes (name, writer) VALUES (NEW.name, NEW.writer);
     REPLACE INTO heads
         SELECT NEW.place, NEW.batch, head FROM thinkwire_channels WHERE name = NEW.name;
+END;
+
+CREATE TEMP TRIGGER erase INSTEAD OF INSERT ON writes
+WHEN NEW.erase AND (
+    NEW.expect IS NULL
+    OR NEW.expect = coalesce((SELECT version FROM thinkwire_channels WHERE name = NEW.name), '')
+)
+BEGIN
+    DELETE FROM thinkwire_channels WHERE name = NEW.name;
+    REPLACE INTO heads VALUES (NEW.place, NEW.batch, 0);
 END;

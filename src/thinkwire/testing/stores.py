@@ -17,7 +17,8 @@ import pytest
 from hypothesis import HealthCheck, settings, stateful
 from hypothesis import strategies as st
 
-from thinkwire.stores.contract import Connection, Page, Read, Record, Store, Write
+from thinkwire.ids import fresh_id
+from thinkwire.stores.contract import Connection, OnChange, Page, Read, Record, Store, Write
 
 _counter = itertools.count(1)
 _text = st.text(st.characters(codec="utf-8", min_codepoint=32), min_size=1).map(str.encode)
@@ -32,13 +33,23 @@ def _create(
     store: Connection, channel: str, entries: Sequence[bytes] = (), **fields: Any
 ) -> Record:
     record = _record(**fields)
-    write = Write(channel=channel, expect="", entries=entries, record=record, mark="m")
+    write = Write(channel=channel, expect="", entries=entries, record=record, marks=["m"])
     assert list(store.write([write])) == [len(entries)]
     return record
 
 
 def _read(store: Connection, channel: str, after: int = 0, max_bytes: int = 2**24) -> Page:
-    return store.read([Read(channel, after, max_bytes, watch=True)])[0]
+    [page] = store.read([Read(channel, after, max_bytes, watch=True, mark="m")])
+    assert isinstance(page, Page), page
+    return page
+
+
+def _erase(store: Connection, channel: str) -> None:
+    assert list(store.write([Write(channel=channel, expect=None, erase=True)])) == [0]
+
+
+def _connect(store: Store, on_change: OnChange = lambda _: None) -> closing[Connection]:
+    return closing(store.connect(fresh_id(), on_change))
 
 
 def _eventually(check: Callable[[], object]) -> None:
@@ -51,20 +62,20 @@ def _eventually(check: Callable[[], object]) -> None:
 class StoreContract:
     @pytest.fixture
     def one(self, store: Store) -> Iterator[Connection]:
-        with closing(store.connect(lambda _: None)) as connection:
+        with _connect(store) as connection:
             yield connection
 
     def test_reading_creates_nothing(self, one: Connection) -> None:
         page = _read(one, "c")
         assert page == Page(now=page.now) and abs(page.now - time.time()) < 60
-        assert not one.channels(None, None, 9) and not one.is_marked("c", "m")
+        assert not one.channels(None, None, 9)
 
     def test_a_batch_is_judged_write_by_write(self, one: Connection) -> None:
         versions = {name: _create(one, name, [b"1"]).version for name in "abc"} | {"b": "stale"}
         writes = [Write(channel=c, expect=v, entries=[b"2", b"3"]) for c, v in versions.items()]
         assert list(one.write(writes)) == [3, None, 3]
         pages = one.read([Read(name, 1, 99) for name in "abzc"])
-        assert [len(page.entries) for page in pages] == [2, 0, 0, 2]
+        assert [len(page.entries) for page in pages if isinstance(page, Page)] == [2, 0, 0, 2]
 
     def test_pages_are_bounded_and_add_up_to_the_log(self, one: Connection) -> None:
         entries = [b"%d" % n for n in range(3000)] + [b"x" * 2**21, b"last"]
@@ -77,7 +88,7 @@ class StoreContract:
 
     def test_writers_that_race_each_win_a_version_once(self, store: Store, one: Connection) -> None:
         def count_up(_: int) -> None:
-            with closing(store.connect(lambda _: None)) as mine:
+            with _connect(store) as mine:
                 while (page := _read(mine, "c", max_bytes=0)).head < 100:
                     entry = b"%d" % page.head
                     mine.write(
@@ -92,11 +103,11 @@ class StoreContract:
         self, store: Store, one: Connection
     ) -> None:
         told: list[str | None] = []
-        with closing(store.connect(told.append)) as watcher:
+        with _connect(store, told.append) as watcher:
             time.sleep(0.3)  # A new connection may report that anything has changed.
             changes: list[Callable[[], object]] = [
                 lambda: _create(one, "c"),
-                lambda: one.delete("c"),
+                lambda: _erase(one, "c"),
             ]
             for change in changes:
                 _read(watcher, "c")
@@ -111,13 +122,13 @@ class StoreContract:
         one.write([Write(channel="u/kept", expect=reprieved.version, record=_record())])
         _eventually(lambda: not _read(one, "u/gone").epoch)
         time.sleep(0.1)
-        assert list(_read(one, "u/kept").entries) == [b"1"] and one.is_marked("u/kept", "m")
+        assert list(_read(one, "u/kept").entries) == [b"1"] and _read(one, "u/kept").has_mark
         assert [listing.channel for listing in one.channels("u", None, 9)] == ["u/kept"]
-        assert not one.is_marked("u/gone", "m")
+        assert not _read(one, "u/gone").has_mark
         _create(one, "u/gone", [b"new"])
 
     def test_it_behaves_like_a_simple_model(self, store: Store, one: Connection) -> None:
-        with closing(store.connect(lambda _: None)) as other:
+        with _connect(store) as other:
             options = settings(
                 max_examples=25,
                 derandomize=True,
@@ -142,7 +153,7 @@ class _Model(stateful.RuleBasedStateMachine):
 
     def teardown(self) -> None:
         for name in self.records:
-            self.connections[0].delete(name)
+            _erase(self.connections[0], name)
 
     @stateful.rule(
         side=sides,
@@ -150,8 +161,7 @@ class _Model(stateful.RuleBasedStateMachine):
         entries=st.lists(_text, max_size=4),
         state=st.none() | _text,
         expect=st.sampled_from([None, None, None, "", "stale"]),
-        expect_head=st.none() | st.integers(0, 4),
-        mark=st.none() | st.sampled_from("mn"),
+        marks=st.lists(st.sampled_from("mn"), max_size=2),
     )
     def write(
         self, side: int, name: str, state: bytes | None, expect: str | None, **fields: Any
@@ -161,17 +171,18 @@ class _Model(stateful.RuleBasedStateMachine):
         expected = version if expect is None else expect
         write = Write(channel=name, expect=expected, record=record, **fields)
         [head] = self.connections[side].write([write])
-        if expected != version or write.expect_head not in (None, len(self.logs.get(name, []))):
+        if expected != version:
             assert head is None
             return
         self.records[name] = record or self.records[name]
         self.logs[name] = [*self.logs.get(name, []), *write.entries]
-        self.marks.add((name, write.mark or ""))
+        self.marks |= {(name, mark) for mark in write.marks}
         assert head == len(self.logs[name])
 
-    @stateful.rule(side=sides, name=names, after=st.integers(0, 9), mark=st.sampled_from("mn"))
-    def read(self, side: int, name: str, after: int, mark: str) -> None:
-        page, log = _read(self.connections[side], name, after), self.logs.get(name, [])
+    @stateful.rule(side=sides, name=names, after=st.integers(0, 9))
+    def read(self, side: int, name: str, after: int) -> None:
+        page = _read(self.connections[side], name, after)
+        log = self.logs.get(name, [])
         assert (page.first, page.head, list(page.entries)) == (1, len(log), log[after:])
         record = self.records.get(name) or Record(epoch="", version="", state=b"", touched=0)
         assert (page.epoch, page.version, page.state) == (
@@ -179,11 +190,17 @@ class _Model(stateful.RuleBasedStateMachine):
             record.version,
             record.state,
         )
-        assert self.connections[side].is_marked(name, mark) == ((name, mark) in self.marks)
+        assert page.touched == record.touched
+        assert page.has_mark == ((name, "m") in self.marks)
 
-    @stateful.rule(side=sides, name=names)
-    def delete(self, side: int, name: str) -> None:
-        self.connections[side].delete(name)
+    @stateful.rule(side=sides, name=names, expect=st.sampled_from([None, "current", "stale"]))
+    def erase(self, side: int, name: str, expect: str | None) -> None:
+        if expect == "current":
+            expect = self.records[name].version if name in self.records else ""
+        [head] = self.connections[side].write([Write(channel=name, expect=expect, erase=True)])
+        assert head == (None if expect == "stale" else 0)
+        if head is None:
+            return
         self.records.pop(name, None)
         self.logs.pop(name, None)
         self.marks = {mark for mark in self.marks if mark[0] != name}
@@ -195,5 +212,6 @@ class _Model(stateful.RuleBasedStateMachine):
         for name in sorted(names, key=lambda name: self.records[name].touched, reverse=True):
             [listing] = self.connections[side].channels(folder, before, 1)
             assert (listing.channel, listing.state) == (name, self.records[name].state)
+            assert listing.head == len(self.logs[name])
             before = listing.touched
         assert not self.connections[side].channels(folder, before, 1)

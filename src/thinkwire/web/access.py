@@ -1,16 +1,14 @@
 """Who may do what."""
 
-import asyncio
-import contextvars
 import hashlib
 import inspect
 import re
 import secrets
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import anyio
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -27,9 +25,6 @@ _COOKIE_SECONDS = 400 * 86400
 """The longest that browsers allow."""
 _NEW_COOKIE = "thinkwire.new_session"
 
-# Tools that wait for an answer can fill the shared pools, and hooks are how answers get in.
-_hook_threads = ThreadPoolExecutor(40, thread_name_prefix="thinkwire-hook")
-
 
 def check_hook(name: str, hook: Any, *parameters: str) -> None:
     try:
@@ -43,9 +38,11 @@ async def call_hook(hook: Callable[..., Any], *arguments: Any) -> Any:
     if hook is browser_session or inspect.iscoroutinefunction(hook):
         result = hook(*arguments)
     else:
-        run = contextvars.copy_context().run
-        loop = asyncio.get_running_loop()
-        result = await loop.run_in_executor(_hook_threads, run, hook, *arguments)
+        # With a limit of its own, no call waits for a thread behind others that are slow.
+        alone = anyio.CapacityLimiter(1)
+        result = await anyio.to_thread.run_sync(
+            hook, *arguments, abandon_on_cancel=True, limiter=alone
+        )
     return await result if inspect.isawaitable(result) else result
 
 

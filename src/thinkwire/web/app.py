@@ -1,9 +1,8 @@
 """The Starlette app."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -11,8 +10,8 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Match, Route
-from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
+from starlette.routing import Route
+from starlette.types import Lifespan
 
 from thinkwire.hub import Hub
 from thinkwire.web import pages
@@ -44,6 +43,7 @@ def create_app(
     context: TurnHook | None = None,
     page: bool = True,
     heartbeat: float = 15,
+    max_turns_per_user: int | None = 20,
 ) -> Starlette:
     """The routes for a hub's channels, to mount in another app or to serve as they are.
 
@@ -54,16 +54,39 @@ def create_app(
         raise TypeError("The hub comes first: create_app(Hub(...), agent, user=...).")
     if not heartbeat > 0:
         raise ValueError(f"heartbeat must be a positive number of seconds, not {heartbeat!r}.")
+    if max_turns_per_user is not None and not (
+        type(max_turns_per_user) is int and max_turns_per_user > 0
+    ):
+        raise ValueError(
+            f"max_turns_per_user must be 1 or more, or None, not {max_turns_per_user!r}."
+        )
     access = Access(hub, user, authorize)
-    hub.apps_have_users.append(user is not None)
-    caller = None if agent is None else Agent(hub, agent, input, config, context)
+    hooks = {"input": input, "config": config, "context": context}
+    turn_limit = max_turns_per_user if user else None
+    caller = None if agent is None else Agent(hub, agent, hooks, turn_limit)
+    hub.note_app(has_users=user is not None)
     channels = ChannelRoutes(hub, access, caller, heartbeat)
     protocols = ProtocolRoutes(channels)
 
+    def start_upkeep() -> None:
+        if caller:
+            caller.served.keep_erasing_expired_threads()
+
+    def with_upkeep(endpoint: Endpoint) -> Endpoint:
+        """A mounted app gets no lifespan, so a request may be its first sight of the event loop."""
+
+        def respond(request: Request) -> Awaitable[Response]:
+            start_upkeep()
+            return endpoint(request)
+
+        return respond
+
     def guarded(action: Action, endpoint: Callable[[Grant], Awaitable[Response]]) -> Endpoint:
         async def check_access(request: Request) -> Response:
-            who, channel_id = await access.identify(request), request.path_params["id"]
-            return await endpoint(await access.grant(request, who, channel_id, action))
+            who = await access.identify(request)
+            return await endpoint(
+                await access.grant(request, who, request.path_params["id"], action)
+            )
 
         return check_access
 
@@ -72,76 +95,49 @@ def create_app(
             browser_session(request)  # Or the page's first requests would each get a cookie.
         return pages.chat_page("Chat", **({"listed": ""} if user else {}))
 
-    routes = [
-        route("GET", "/channels/{id}/events", guarded("read", channels.events)),
-        route("POST", "/channels/{id}/messages", guarded("send", channels.send)),
-        route("POST", "/channels/{id}/answers", guarded("answer", channels.answer)),
-        route("POST", "/channels/{id}/cancel", guarded("cancel", channels.cancel)),
-        route("GET", "/channels/{id}", guarded("read", channels.transcript)),
-        route("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
-        route("GET", "/channels", channels.list),
-        route("POST", "/ag-ui", protocols.ag_ui),
-        route("POST", "/ai-sdk", protocols.ai_sdk),
-        route("GET", "/ai-sdk/{id}/stream", guarded("read", protocols.ai_sdk_resume)),
-        route("GET", "/thinkwire.js", pages.script),
-        route("GET", "/client.js", pages.script),
+    endpoints: list[tuple[str, str, Endpoint]] = [
+        ("GET", "/channels/{id}/events", guarded("read", channels.events)),
+        ("POST", "/channels/{id}/messages", guarded("send", channels.send)),
+        ("POST", "/channels/{id}/answers", guarded("answer", channels.answer)),
+        ("POST", "/channels/{id}/cancel", guarded("cancel", channels.cancel)),
+        ("GET", "/channels/{id}", guarded("read", channels.transcript)),
+        ("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
+        ("GET", "/channels", channels.list),
+        ("POST", "/ag-ui", protocols.ag_ui),
+        ("POST", "/ai-sdk", protocols.ai_sdk),
+        ("GET", "/ai-sdk/{id}/stream", guarded("read", protocols.ai_sdk_resume)),
+        ("GET", "/thinkwire.js", pages.script),
+        ("GET", "/client.js", pages.script),
     ]
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        start_upkeep()
         async with hub:
             yield
 
     if page:
-        routes.append(route("GET", "/", chat_page))
+        endpoints.append(("GET", "/", chat_page))
+    if asyncio._get_running_loop():
+        start_upkeep()
+    routes = [route(method, path, with_upkeep(endpoint)) for method, path, endpoint in endpoints]
     return application(routes, lifespan)
 
 
-@dataclass(frozen=True)
-class _Responder:
-    """An ASGI app, since Starlette would wrap a function in one more layer for every send."""
-
-    endpoint: Endpoint
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
+def route(method: str, path: str, endpoint: Endpoint) -> Route:
+    async def respond(request: Request) -> Response:
         try:
-            response = await self.endpoint(request)
+            response = await endpoint(request)
         except Exception as exception:
             response = refuse(exception)
         set_session_cookie(request, response)
-        del request  # A stream may last for minutes.
-        await response(scope, receive, send)
+        return response
 
-
-def route(method: str, path: str, endpoint: Endpoint) -> Route:
-    return Route(path, _Responder(endpoint), methods=[method], name=f"{method} {path}")
-
-
-def _is_ours(route: BaseRoute) -> bool:
-    return isinstance(route, Route) and isinstance(route.app, _Responder)
-
-
-class _Application(Starlette):
-    def build_middleware_stack(self) -> ASGIApp:
-        """Our routes answer for their own errors, so they skip Starlette's two layers for that.
-
-        A stream would keep those alive, and pass through both on every send.
-        """
-        layers = super().build_middleware_stack()
-        ours = list(takewhile(_is_ours, self.routes))  # Any other may shadow those after it.
-
-        def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-            is_direct = any(route.matches(scope)[0] is Match.FULL for route in ours)
-            return (self.router if is_direct else layers)(scope, receive, send)
-
-        return layers if self.user_middleware else dispatch
+    return Route(path, respond, methods=[method], name=f"{method} {path}")
 
 
 def application(routes: list[Route], lifespan: Lifespan[Starlette] | None = None) -> Starlette:
     async def no_route(request: Request, exception: Exception) -> Response:
         return refuse(exception)
 
-    return _Application(
-        routes=routes, lifespan=lifespan, exception_handlers={HTTPException: no_route}
-    )
+    return Starlette(routes=routes, lifespan=lifespan, exception_handlers={HTTPException: no_route})

@@ -1,21 +1,17 @@
 """The native routes."""
 
-import logging
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from thinkwire.hub import MISSING_USER, Hub
-from thinkwire.runs.answering import take_answer
-from thinkwire.stores import Read
+from thinkwire.hub import Hub
 from thinkwire.web.access import Access, Grant
 from thinkwire.web.agents import Agent
-from thinkwire.web.refusals import Refusal, json_response, read_json
-from thinkwire.web.sse import event_stream
-
-logger = logging.getLogger("thinkwire")
+from thinkwire.web.refusals import Refusal, json_response, read_json, transcript_response
+from thinkwire.web.sse import cursor_in, event_stream
 
 
 class _NewMessage(Struct):
@@ -40,7 +36,6 @@ class ChannelRoutes:
         self.access = access
         self.heartbeat = heartbeat
         self._agent = agent
-        self._has_warned = False
 
     @property
     def agent(self) -> Agent:
@@ -49,27 +44,17 @@ class ChannelRoutes:
         return self._agent
 
     async def events(self, grant: Grant) -> Response:
-        worker = self.hub.worker
-        await self._look_for_a_missing_user(grant)
-        return await event_stream(
-            grant.request, worker.pump, grant.key, self.heartbeat, worker.grace
-        )
-
-    async def _look_for_a_missing_user(self, grant: Grant) -> None:
-        """A job that forgets `user=` works, and its user sees nothing. Only we can see both."""
-        if grant.user is None or self._has_warned:
-            return
-        reads = [Read(grant.key), Read(grant.channel_id)]
-        theirs, unowned = await self.hub.worker.pump.call(lambda store: store.read(reads))
-        if unowned.head and not theirs.head:
-            self._has_warned = True
-            logger.warning(MISSING_USER, grant.channel_id)
+        reader = self.hub.reader(grant.channel_id, user=grant.user, after=cursor_in(grant.request))
+        stream = await event_stream(grant.request, reader, self.heartbeat, self.hub.grace)
+        if reader.has_found_nothing:
+            await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
+        return stream
 
     async def transcript(self, grant: Grant) -> Response:
         transcript = await self.hub.transcript(grant.channel_id, user=grant.user)
         if not transcript.runs:
-            await self._look_for_a_missing_user(grant)
-        return json_response(transcript)
+            await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
+        return await transcript_response(transcript)
 
     async def send(self, grant: Grant) -> Response:
         message = await read_json(grant.request, _NewMessage)
@@ -82,8 +67,10 @@ class ChannelRoutes:
         return Response(status_code=204)
 
     async def take_answer(self, grant: Grant, question_id: str, answer: Any) -> None:
-        resumer = (lambda: self.agent.job(grant)) if self._agent else None
-        await take_answer(self.hub.worker, grant.key, question_id, answer, resumer)
+        job = partial(self._agent.resuming_job, grant) if self._agent else None
+        await self.hub.answer_and_resume(
+            grant.channel_id, question_id, answer, user=grant.user, job=job
+        )
 
     async def cancel(self, grant: Grant) -> Response:
         await read_json(grant.request, _Empty)
@@ -91,7 +78,7 @@ class ChannelRoutes:
         return json_response({}, 202)
 
     async def delete(self, grant: Grant) -> Response:
-        runnable = self._agent.runnable if self._agent else None
+        runnable = self._agent.served.runnable if self._agent else None
         await self.hub.delete(grant.channel_id, runnable, user=grant.user)
         return Response(status_code=204)
 
@@ -100,7 +87,8 @@ class ChannelRoutes:
         if user is None:
             raise Refusal(404, "no_users", "Channels are listed only when create_app has user=.")
         self.hub.thread_id("any", user=user)  # A bad id is the hook's fault, and not a 400.
-        before, limit = request.query_params.get("before"), request.query_params.get("limit", "50")
+        before = request.query_params.get("before")
+        limit = request.query_params.get("limit", "50")
         try:
             size = int(limit) if limit.strip().isdecimal() else 0
             page = await self.hub.channels(user=user, before=before, limit=size)

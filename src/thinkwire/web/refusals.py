@@ -1,16 +1,19 @@
 """Reading requests, and the one shape in which they are refused."""
 
+import asyncio
 import logging
 import secrets
+from collections.abc import AsyncIterator
 from typing import TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from thinkwire import errors
 from thinkwire import events as ev
+from thinkwire.transcript import Transcript
 
 T = TypeVar("T")
 logger = logging.getLogger("thinkwire")
@@ -28,7 +31,10 @@ _STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.UnknownQuestion: (404, "unknown_question"),
     errors.InvalidAnswer: (422, "invalid_answer"),
     errors.TooManyTurns: (503, "too_many_turns"),
+    errors.TooManyUserTurns: (429, "too_many_turns"),
 }
+_JSON_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_PIECE_BYTES = 2**20
 _HTTP_CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found", 405: "wrong_method"}
 
 
@@ -40,33 +46,67 @@ class Refusal(Exception):
 
 
 def json_response(value: object, status: int = 200) -> Response:
-    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-    return Response(ev.encode(value), status, headers, "application/json")
+    return Response(ev.encode(value), status, _JSON_HEADERS, "application/json")
+
+
+async def transcript_response(transcript: Transcript) -> Response:
+    """A long one is encoded and sent in pieces, so that it never holds the event loop for long."""
+    pieces = _pieces_of(transcript)
+    first = await anext(pieces)
+    second = await anext(pieces, None)
+    if second is None:
+        return Response(first, headers=_JSON_HEADERS, media_type="application/json")
+
+    async def all_pieces() -> AsyncIterator[bytes]:
+        yield first + second
+        async for piece in pieces:
+            yield piece
+
+    return StreamingResponse(all_pieces(), headers=_JSON_HEADERS, media_type="application/json")
+
+
+async def _pieces_of(transcript: Transcript) -> AsyncIterator[bytes]:
+    piece = bytearray(b'{"cursor":%b,"runs":[' % ev.encode(transcript.cursor))
+    for index, run in enumerate(transcript.runs):
+        if len(piece) > _PIECE_BYTES:
+            yield bytes(piece)
+            piece.clear()
+            await asyncio.sleep(0)
+        piece += b"," * bool(index) + ev.encode(run)
+    yield bytes(piece + b"]}")
 
 
 def refuse(exception: Exception) -> Response:
-    headers: dict[str, str] = {}
-    if isinstance(exception, Refusal):
-        status, code, message = exception.status, exception.code, str(exception)
-    elif isinstance(exception, msgspec.ValidationError):
-        status, code, message = 422, "invalid_body", f"The body has the wrong shape: {exception}."
-    elif isinstance(exception, HTTPException):
-        status, message = exception.status_code, str(exception.detail)
-        code = _HTTP_CODES.get(status, "refused")
-        headers.update(exception.headers or {})
-    elif known := _STATUSES.get(type(exception)):
-        (status, code), message = known, str(exception)
-    elif isinstance(exception, errors.StoreUnavailable):
-        # Its own message may name a host or a path.
-        status, code, message = 503, "store_unavailable", "The store is down. Try again shortly."
-    else:
-        reference = secrets.token_hex(4)
-        logger.error("A request failed (reference %s).", reference, exc_info=exception)
-        status, code = 500, "server_error"
-        message = f"Something went wrong. The server's log has the cause (reference {reference})."
-    response = json_response({"error": ev.Error(code, message)}, status)
-    response.headers.update({"Retry-After": "1"} | headers if status == 503 else headers)
+    refusal = _as_refusal(exception)
+    response = json_response({"error": ev.Error(refusal.code, str(refusal))}, refusal.status)
+    if refusal.status in (429, 503):
+        response.headers["Retry-After"] = "1"
+    if isinstance(exception, HTTPException):
+        response.headers.update(exception.headers or {})
     return response
+
+
+def _as_refusal(exception: Exception) -> Refusal:
+    # What a store says may name a host or a path, so that goes to the log alone.
+    match exception:
+        case Refusal():
+            return exception
+        case msgspec.ValidationError():
+            return Refusal(422, "invalid_body", f"The body has the wrong shape: {exception}.")
+        case HTTPException(status_code=status):
+            return Refusal(status, _HTTP_CODES.get(status, "refused"), str(exception.detail))
+        case errors.StoreUnavailable():
+            return Refusal(503, "store_unavailable", "The store is down. Try again shortly.")
+        case errors.ChannelDamaged():
+            logger.error("A channel is damaged. %s", exception)
+            message = "This conversation is damaged, and can't be read. It can be deleted."
+            return Refusal(500, "channel_damaged", message)
+    if type(exception) in _STATUSES:
+        return Refusal(*_STATUSES[type(exception)], str(exception))
+    reference = secrets.token_hex(4)
+    logger.error("A request failed (reference %s).", reference, exc_info=exception)
+    message = f"Something went wrong. The server's log has the cause (reference {reference})."
+    return Refusal(500, "server_error", message)
 
 
 async def read_json(request: Request, shape: type[T], limit: int = BODY_BYTES) -> T:

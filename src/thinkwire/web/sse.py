@@ -3,55 +3,56 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Protocol
 
 import anyio
 from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from thinkwire.log.batches import Batch
-from thinkwire.log.pump import Pump
-from thinkwire.log.reader import Reader
-from thinkwire.runs import shutdown
+from thinkwire import servers
+from thinkwire.errors import ChannelDamaged, StoreUnavailable
+from thinkwire.hub import Batch, Reader
+from thinkwire.web.refusals import Refusal
 
 LIFETIME_SECONDS = 600
 """A stream ends after about this long, so that access is checked again on the reconnect."""
+ACCESS_SECONDS = 60
+"""A stream that is older than this ends in place of carrying a new run, for the same reason."""
 STALL_SECONDS = 30
 """A reader that takes no data for this long is dropped. It can resume from its cursor."""
 
 _HEARTBEAT = b":\n\n"
 # Some middleware holds the headers back until the first chunk of the body.
 _FIRST_FRAME = b"retry: 1000\n\n"
+_RECONNECT_AT_ONCE = b"retry: 20\n\n"
 
-Encode = Callable[[Batch], bytes]
+
+class Encoder(Protocol):
+    """Turns a channel's batches into one response's frames."""
+
+    def encode(self, batches: list[Batch]) -> bytes: ...
+
+    def is_over(self) -> bool: ...
 
 
 class EventStream(EventSourceResponse):
-    """Sends what `encode` makes of each batch, until `is_over`.
-
-    One timer does for heartbeats, stalls and the lifetime. The library's own options would cost
-    a task per connection and a timer per send.
+    """One timer does for heartbeats and stalls. The library's own options would cost a task per
+    connection and a timer per send.
     """
 
     def __init__(
-        self,
-        reader: Reader,
-        first: bytes,
-        heartbeat: float,
-        grace: float,
-        encode: Encode = Batch.frames,
-        is_over: Callable[[], bool] | None = None,
+        self, reader: Reader, first: bytes, encoder: Encoder, heartbeat: float, grace: float
     ) -> None:
         self._reader = reader
         self._heartbeat = heartbeat
-        self._beat_is_due = self._closing = False
+        self._beat_is_due = False
         self._missed_beats = 0
-        # A response that is one turn ends by itself, and its client could not reconnect.
-        lifetime = LIFETIME_SECONDS * random.uniform(0.8, 1) if is_over is None else float("inf")
-        self._ends_at = time.monotonic() + lifetime
+        self._is_closing = False
         super().__init__(
-            self._chunks(_FIRST_FRAME + first, encode, is_over),
+            self._chunks(_FIRST_FRAME + first, encoder),
             headers={"Cache-Control": "no-store, no-transform"},
             ping=0,
             cleanup_timeout=None,  # Ours awaits nothing.
@@ -59,29 +60,25 @@ class EventStream(EventSourceResponse):
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        shutdown.watch_for_shutdown()
-        shutdown.streams.add(self._close)
-        try:
-            with anyio.CancelScope() as connection:
-                self._schedule_beat(connection)
+        with servers.open_stream(self._close), anyio.CancelScope() as connection:
+            self._schedule_beat(connection)
+            try:
                 await super().__call__(scope, receive, send)
-        finally:
-            shutdown.streams.discard(self._close)
-            self._timer.cancel()
+            finally:
+                self._timer.cancel()
 
-    async def _chunks(
-        self, chunk: bytes, encode: Encode, is_over: Callable[[], bool] | None
-    ) -> AsyncGenerator[bytes]:
-        with self._reader as reader:
+    async def _chunks(self, chunk: bytes, encoder: Encoder) -> AsyncGenerator[bytes]:
+        # Damage ends the stream, and the reconnect is told why.
+        with self._reader as reader, suppress(ChannelDamaged):
             while True:
                 if chunk or self._beat_is_due:
                     self._beat_is_due = False
                     yield chunk or _HEARTBEAT
-                if self._closing or (is_over and is_over()):
+                if self._is_closing or encoder.is_over():
                     return
                 chunk = b""  # Or an idle connection would hold its whole replay.
                 await reader.news()
-                chunk = b"".join(map(encode, await reader.take()))
+                chunk = encoder.encode(await reader.take())
 
     def _schedule_beat(self, connection: anyio.CancelScope) -> None:
         self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat, connection)
@@ -92,20 +89,51 @@ class EventStream(EventSourceResponse):
         if self._missed_beats * self._heartbeat >= STALL_SECONDS:
             connection.cancel()
         self._beat_is_due = True
-        self._closing = self._closing or time.monotonic() >= self._ends_at
         self._reader.interrupt()
 
     def _close(self) -> None:
-        self._closing = True
+        self._is_closing = True
         self._reader.interrupt()
 
 
-async def event_stream(
-    request: Request, pump: Pump, key: str, heartbeat: float, grace: float
-) -> EventStream:
+class _NativeEncoder:
+    """The log's own events, for as long as the check of access is fresh enough."""
+
+    def __init__(self, reader: Reader, *, until_idle: bool) -> None:
+        self._reader = reader
+        self._until_idle = until_idle
+        self._checked_at = time.monotonic()
+        self._ends_at = self._checked_at + LIFETIME_SECONDS * random.uniform(0.8, 1)
+
+    def encode(self, batches: list[Batch]) -> bytes:
+        now = time.monotonic()
+        frames = []
+        for batch in batches:
+            if now > self._checked_at + ACCESS_SECONDS and batch.starts_a_run():
+                self._ends_at = now
+                frames.append(_RECONNECT_AT_ONCE)
+                break
+            frames.append(batch.frames())
+        return b"".join(frames)
+
+    def is_over(self) -> bool:
+        return time.monotonic() >= self._ends_at or (self._until_idle and self._reader.is_idle)
+
+
+def cursor_in(request: Request) -> str | None:
     # A browser reconnects to the same URL, so the header is the newer of the two.
-    after = request.headers.get("last-event-id") or request.query_params.get("after")
-    reader = Reader(pump, key, after)
-    # Read before the response starts, while an outage can still be a 503.
-    first = b"".join(map(Batch.frames, await reader.read_page()))
-    return EventStream(reader, first, heartbeat, grace)
+    return request.headers.get("last-event-id") or request.query_params.get("after")
+
+
+async def event_stream(
+    request: Request, reader: Reader, heartbeat: float, grace: float
+) -> EventStream:
+    until = request.query_params.get("until", "").strip().lower()
+    if until not in ("", "idle"):
+        raise Refusal(400, "invalid_query", "The only value that until takes is idle.")
+    encoder = _NativeEncoder(reader, until_idle=bool(until))
+    first = b""
+    # Any status but 200 ends an `EventSource` for good, so an outage is waited out in the stream.
+    with suppress(StoreUnavailable):
+        first = encoder.encode(await reader.read_page(settled=True))
+    return EventStream(reader, first, encoder, heartbeat, grace)

@@ -1,17 +1,21 @@
 """AG-UI 1.0. Each response is one of its runs, and a question ends it with an interrupt."""
 
+from functools import partial
+from itertools import takewhile
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from thinkwire import events as ev
 from thinkwire.web.protocols.translator import (
+    Part,
     Submission,
     TranslatedStep,
     Translator,
     call_of,
     decision,
+    decode_answer,
     failure_of,
     output_of,
     text_in,
@@ -28,33 +32,48 @@ _APPROVAL_SCHEMA = {
 }
 
 
-class _UserMessage(Struct):
+class _Message(Struct, gc=False):
+    """The rest of a message stays undecoded, since a body may hold a very long conversation."""
+
     id: str
-    content: str | list[dict[str, Any]]
+    role: str
+    content: Raw = Raw(b'""')
 
 
-class _Resume(Struct, rename="camel"):
+class _Resume(Struct, rename="camel", gc=False):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
-    payload: Any = None
+    payload: Raw = Raw()
 
 
 class Request(Struct, rename="camel"):
     thread_id: str
     run_id: str
-    messages: list[dict[str, Any]]
+    messages: Raw
     resume: list[_Resume] | None = None
 
-    def submission(self) -> Submission:
-        resume, roles = self.resume or [], [message.get("role") for message in self.messages]
-        # The client won't send a new message without also cancelling what is open.
-        moves_on = roles[-1:] == ["user"] and all(entry.status == "cancelled" for entry in resume)
-        answers = {e.interrupt_id: e.payload if e.status == "resolved" else None for e in resume}
-        if (resume and not moves_on) or "user" not in roles:
-            return Submission(answers=answers)
-        newest = next(m for m in reversed(self.messages) if m.get("role") == "user")
-        message = msgspec.convert(newest, _UserMessage)
-        return Submission(ev.Message(message.id, text_in(message.content)))
+
+_decode_messages = msgspec.json.Decoder(list[_Message]).decode
+
+
+def read(request: Request) -> tuple[Submission, "AgUi"]:
+    messages = _decode_messages(request.messages)
+    since_user = list(takewhile(lambda message: message.role != "user", reversed(messages)))
+    translator = AgUi(request, [message.id for message in since_user])
+    resume = request.resume or []
+    # The client won't send a new message without also cancelling what is open.
+    moves_on = not since_user and all(entry.status == "cancelled" for entry in resume)
+    if (resume and not moves_on) or len(since_user) == len(messages):
+        return Submission(
+            answers={e.interrupt_id: partial(_answer_in, e) for e in resume}
+        ), translator
+    newest = messages[-len(since_user) - 1]
+    content = msgspec.json.decode(newest.content, type=str | list[Part])
+    return Submission(ev.Message(newest.id, text_in(content))), translator
+
+
+def _answer_in(entry: _Resume) -> Any:
+    return decode_answer(entry.payload) if entry.status == "resolved" else None
 
 
 def answer_to(question: ev.ClarificationRequest, payload: Any) -> Any:
@@ -71,12 +90,16 @@ def answer_to(question: ev.ClarificationRequest, payload: Any) -> Any:
 class AgUi(Translator):
     """The only way to take a message back is a snapshot of all the others, so it keeps a copy."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, since_user: list[str]) -> None:
+        """`since_user` has the ids of the client's messages that follow its user's last."""
         super().__init__()
         self._ids = {"threadId": request.thread_id, "runId": request.run_id}
-        self._given = request.messages
+        self._given = request.messages.copy()
+        """What the client held when it sent the request. Decoded only to take something back."""
+        self._since_user = since_user
+        self._taken_back: set[str] = set()
         self._messages: dict[str, dict[str, Any]] = {}
-        """What the client holds."""
+        """What this response has added to that."""
         self._streaming: dict[tuple[str, type[ev.Delta]], dict[str, Any]] = {}
         self._by_model: dict[str, list[str]] = {}
         self._chains: dict[str, tuple[TranslatedStep, str]] = {}
@@ -86,21 +109,38 @@ class AgUi(Translator):
 
     def on_response_start(self) -> None:
         self.send({"type": "RUN_STARTED", **self._ids, "protocolVersion": "1.0"})
-        self._messages = {str(message.get("id")): message for message in self._given}
+        self._messages = {}
+        self._taken_back = set()
         if not self._cuts:
             # After a dropped connection, the client holds part of what is about to be replayed.
-            stale = list(self._messages)
-            while stale and self._messages[stale[-1]].get("role") != "user":
-                stale.pop()
-            self._take_back(list(self._messages)[len(stale) :])
+            self._take_back(self._since_user)
+        self._since_user = []
 
     def _take_back(self, message_ids: list[str]) -> None:
-        taken = [self._messages.pop(key) for key in message_ids if key in self._messages]
+        if not message_ids or self.is_silent:
+            return
+        given = zip(
+            _decode_messages(self._given),
+            msgspec.json.decode(self._given, type=list[Raw]),
+            strict=True,
+        )
+        held: dict[str, tuple[str, Any]] = {
+            head.id: (head.role, whole) for head, whole in given if head.id not in self._taken_back
+        }
+        held |= {key: (ours["role"], _joined(ours)) for key, ours in self._messages.items()}
+        taken = {key: held.pop(key) for key in message_ids if key in held}
+        for key in taken:
+            self._taken_back.add(key)
+            self._messages.pop(key, None)
         if taken:
             # The client keeps reasoning that a snapshot merely leaves out.
-            blanked = [m | {"content": ""} for m in taken if m.get("role") == "reasoning"]
-            messages = [_joined(message) for message in self._messages.values()] + blanked
-            self.send({"type": "MESSAGES_SNAPSHOT", "messages": messages})
+            blanked = [
+                {"id": key, "role": role, "content": ""}
+                for key, (role, _) in taken.items()
+                if role == "reasoning"
+            ]
+            kept = [_on_one_line(message) for _, message in held.values()]
+            self.send({"type": "MESSAGES_SNAPSHOT", "messages": kept + blanked})
 
     def _keep(self, message_id: str, role: str, agent: str | None, **fields: Any) -> dict[str, Any]:
         owner = {"subagentRunId": agent} if agent else {}
@@ -272,6 +312,11 @@ def _agent_of(step: TranslatedStep | None) -> str | None:
     while step and not _is_agent(step):
         step = step.parent
     return step.call_id if step else None
+
+
+def _on_one_line(message: Any) -> Any:
+    """A body may be printed over many lines, which a frame can't hold."""
+    return Raw(msgspec.json.format(message, indent=-1)) if isinstance(message, Raw) else message
 
 
 def _joined(message: dict[str, Any]) -> dict[str, Any]:

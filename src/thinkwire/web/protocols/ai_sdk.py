@@ -1,17 +1,22 @@
 """The Vercel AI SDK's UI message stream. A turn is one assistant message."""
 
+from collections.abc import Callable
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 
 from thinkwire import events as ev
 from thinkwire.web.protocols.translator import (
+    Part,
     Submission,
     TranslatedStep,
     Translator,
     call_of,
     decision,
+    decode_answer,
     failure_of,
     output_of,
     text_in,
@@ -22,10 +27,25 @@ _ASK = "ask_user"
 """The client-side tool that stands for every question but an approval."""
 
 
-class _Message(Struct):
+class _Message(Struct, gc=False):
     id: str
     role: str
-    parts: list[dict[str, Any]]
+    parts: Raw
+    """Undecoded, since a body may hold a very long conversation."""
+
+
+class _Approval(Struct, gc=False):
+    id: str
+    approved: bool | None = None
+    reason: str | None = None
+
+
+class _ReplyPart(Struct, rename="camel", gc=False):
+    type: str
+    state: str | None = None
+    tool_call_id: str = ""
+    approval: _Approval | None = None
+    output: Raw = Raw()
 
 
 class Request(Struct, rename="camel"):
@@ -35,23 +55,20 @@ class Request(Struct, rename="camel"):
     message_id: str | None = None
 
     def submission(self) -> Submission:
-        last = self.messages[-1] if self.messages else _Message("", "", [])
+        last = self.messages[-1] if self.messages else _Message("", "", Raw(b"[]"))
         is_edit = last.role == "user" and self.message_id is not None
         if is_edit or self.trigger == "regenerate-message":
             raise Refusal(409, "no_rewriting", NO_REWRITING)
         if last.role == "user":
-            return Submission(ev.Message(last.id, text_in(last.parts)))
-        answers: dict[str, Any] = {}
-        for part in last.parts:
-            approval, state = part.get("approval"), part.get("state")
-            if isinstance(approval, dict) and isinstance(approval.get("approved"), bool):
-                answer = decision(approval["approved"], approval.get("reason"))
-                answers[str(approval.get("id"))] = answer
-            elif part.get("type") == f"tool-{_ASK}" and state in (
-                "output-available",
-                "output-error",
-            ):
-                answers[str(part.get("toolCallId"))] = part.get("output")
+            parts = msgspec.json.decode(last.parts, type=list[Part])
+            return Submission(ev.Message(last.id, text_in(parts)))
+        answers: dict[str, Callable[[], Any]] = {}
+        for part in msgspec.json.decode(last.parts, type=list[_ReplyPart]):
+            approval = part.approval
+            if approval and approval.approved is not None:
+                answers[approval.id] = partial(decision, approval.approved, approval.reason)
+            elif part.type == f"tool-{_ASK}" and part.state in ("output-available", "output-error"):
+                answers[part.tool_call_id] = partial(decode_answer, part.output)
         return Submission(answers=answers)
 
 

@@ -4,12 +4,15 @@ Neither has a cursor, so a response that continues a turn replays it silently up
 that was answered. That works because every id and every cut follows from the events alone.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
+import msgspec
+
 from thinkwire import events as ev
+from thinkwire.web.refusals import BODY_BYTES, Refusal
 
 _GONE = ev.Error("channel_reset", "The conversation was deleted or lost while this was running.")
 
@@ -19,7 +22,8 @@ class Submission:
     """All that is taken from a request: its newest user message, or answers."""
 
     message: ev.Message | None = None
-    answers: dict[str, Any] = field(default_factory=dict)
+    answers: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    """By question. Each is decoded only if its question is open."""
 
 
 @dataclass(slots=True)
@@ -63,8 +67,12 @@ class Translator:
         if after_question is None:
             self.on_response_start()
 
+    @property
+    def is_silent(self) -> bool:
+        return self._silent_until is not None
+
     def send(self, chunk: dict[str, Any]) -> None:
-        if self._silent_until is None:
+        if not self.is_silent:
             present = {key: value for key, value in chunk.items() if value is not None}
             self._frames.append(b"data: %b\n\n" % ev.encode(present))
 
@@ -84,7 +92,7 @@ class Translator:
             self.end(ev.RunEnd(run_id=self.run_id, status="failed", error=_GONE))
         elif isinstance(event, ev.RunStart) and event.resumes in self._runs:
             self._runs.add(event.run_id)
-        elif event.run_id in self._runs:
+        elif isinstance(event, ev.RunEvent) and event.run_id in self._runs:
             self._dispatch(event)
 
     def end(self, event: ev.RunEnd) -> None:
@@ -219,9 +227,25 @@ def decision(approved: bool, reason: Any) -> dict[str, Any]:
     return {"type": "approve"} if approved else {"type": "reject", "message": reason or None}
 
 
-def text_in(parts: Any) -> str:
+class Part(msgspec.Struct, gc=False):
+    """One part of a user's message."""
+
+    type: str
+    text: str | None = None
+
+
+def text_in(parts: str | list[Part]) -> str:
     """A message's text. Attachments are not taken."""
     if isinstance(parts, str):
         return parts
-    texts = (part.get("text") for part in parts if part.get("type") == "text")
-    return "\n".join(text for text in texts if isinstance(text, str))
+    return "\n".join(part.text for part in parts if part.type == "text" and part.text is not None)
+
+
+def decode_answer(raw: msgspec.Raw) -> Any:
+    """Free-form JSON takes many times its size in memory, so it has the native routes' limit."""
+    if len(raw) > BODY_BYTES:
+        raise Refusal(413, "too_large", "An answer may hold 1 MB at most.")
+    try:
+        return msgspec.json.decode(raw) if len(raw) else None
+    except RecursionError:
+        raise Refusal(400, "malformed_json", "The answer is nested too deeply.") from None

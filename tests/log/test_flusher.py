@@ -6,10 +6,10 @@ import time
 import pytest
 
 from tests.support.agents import HI, agent
-from tests.support.logs import eventually, logged
+from tests.support.logs import eventually, live_runs, logged
 from thinkwire import Hub, StoreUnavailable
-from thinkwire.log import channel, pump
-from thinkwire.log.channel import PAGE_BYTES
+from thinkwire.log import doubts, link
+from thinkwire.log.batches import PAGE_BYTES
 from thinkwire.log.reader import Reader
 from thinkwire.stores import MemoryStore
 
@@ -23,10 +23,10 @@ class Flaky(MemoryStore):
         super().__init__()
         self.lands, self.seconds, self.up_at = lands, seconds, None
 
-    def connect(self, on_change):
+    def connect(self, hub_id, on_change):
         if self.up_at and time.monotonic() < self.up_at:
             raise ConnectionError("down")
-        connection = super().connect(on_change)
+        connection = super().connect(hub_id, on_change)
         if self.up_at is None:
             write = connection.write
 
@@ -47,19 +47,19 @@ async def test_a_turn_whose_start_is_in_doubt_runs_once(make_hub, lands):
 
 
 async def test_a_start_that_was_refused_is_not_stored_later(make_hub, monkeypatch):
-    monkeypatch.setattr(channel, "_DOUBT_SECONDS", 0.1)
+    monkeypatch.setattr(doubts, "PATIENCE_SECONDS", 0.1)
     hub = make_hub(Flaky(False, 1))
     with pytest.raises(StoreUnavailable):
         await hub.start("c", agent(["ok"]), HI)
-    await eventually(lambda: not hub.worker.pump.down)
+    await eventually(lambda: not live_runs(hub))
     assert await logged(hub) == []
 
 
 async def test_an_idle_hub_lets_go_of_its_threads_and_works_again(store_url, monkeypatch):
-    monkeypatch.setattr(pump, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(link, "IDLE_SECONDS", 0.05)
     hub = Hub(store_url)
     before = set(threading.enumerate())
-    ours = ("thinkwire-store", "thinkwire-sqlite", "thinkwire-redis")
+    ours = ("thinkwire-writes", "thinkwire-reads", "thinkwire-sqlite", "thinkwire-redis")
     for _ in range(2):
         await (await hub.start("c", agent(["ok"]), HI)).wait()
         await eventually(
@@ -68,7 +68,7 @@ async def test_an_idle_hub_lets_go_of_its_threads_and_works_again(store_url, mon
 
 
 async def test_a_reader_that_lags_gets_huge_events_one_at_a_time(hub):
-    with Reader(hub.worker.pump, "c", None) as reader:
+    with Reader(hub._log, "c", None) as reader:
         await reader.take()
         for _ in range(5):
             async with hub.run("c", message="x" * 2 * PAGE_BYTES):
@@ -79,17 +79,15 @@ async def test_a_reader_that_lags_gets_huge_events_one_at_a_time(hub):
     assert sum(sizes) > 10 * PAGE_BYTES and max(sizes) < 3 * PAGE_BYTES
 
 
-async def test_live_batches_are_shared_among_readers_and_not_kept_for_a_lone_one(hub):
+async def test_live_batches_are_shared_among_readers(hub):
     async def next_batches(*readers):
         async with hub.run("c"):
             pass
         return [await reader.take() for reader in readers]
 
-    with Reader(hub.worker.pump, "c", None) as first:
+    with Reader(hub._log, "c", None) as first:
         await first.take()
-        with Reader(hub.worker.pump, "c", None) as second:
+        with Reader(hub._log, "c", None) as second:
             await second.take()
             ours, theirs = await next_batches(first, second)
             assert ours[-1] is theirs[-1]
-        assert await next_batches(first) != [[]]
-        assert not hub.worker.pump.channel("c").tail

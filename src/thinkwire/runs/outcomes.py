@@ -1,0 +1,60 @@
+"""How a run ended, from what its tree saw and what its code raised."""
+
+import logging
+
+from thinkwire import events as ev
+from thinkwire.capture.tree import Tree, status_of
+from thinkwire.log.state import State, decode_state
+from thinkwire.runs.pauses import questions_for
+from thinkwire.runs.transitions import Ending
+
+logger = logging.getLogger("thinkwire")
+
+_NO_CHECKPOINTER = ev.Error(
+    "no_checkpointer", "The agent paused for input, but it has no checkpointer to resume from."
+)
+
+
+def end_event(tree: Tree, exception: BaseException | None) -> ev.RunEnd:
+    end = ev.RunEnd(run_id=tree.host.id, status="completed", usage=tree.usage)
+    halt = tree.life.halt_reason
+    if halt:
+        end.status = halt.status
+        if halt.code != "cancelled":
+            end.error = ev.Error(halt.code, str(halt))
+    elif exception and status_of(exception) == "cancelled":
+        end.status = "cancelled"
+    elif exception:
+        end.status = "failed"
+        end.error = tree.failures.of_exception(exception)
+    elif tree.interrupted and tree.interrupted.thread_id:
+        end.status = "paused"
+    elif tree.interrupted:
+        logger.error("A graph paused with no checkpointer. Compile it with one.")
+        end.status = "failed"
+        end.error = _NO_CHECKPOINTER
+    else:
+        end.answer = tree.answer
+    return end
+
+
+def ending_of(
+    tree: Tree, exception: BaseException | None, *, resumes_itself: bool, intact_thread: str | None
+) -> Ending:
+    end = end_event(tree, exception)
+    if end.status != "paused" or tree.interrupted is None:
+        return Ending(end, intact_thread=intact_thread if end.status == "completed" else None)
+    try:
+        questions = questions_for(end.run_id, tree.interrupted.interrupts.values(), tree.calls)
+        # An interrupt that can't be stored has to fail the run here, while it can still end.
+        decode_state(ev.encode(State(questions={q.request.question_id: q for q in questions})))
+    except Exception as fault:
+        return Ending(end_event(tree, fault))
+    return Ending(
+        end,
+        questions,
+        tree.interrupted.thread_id,
+        resumes_itself,
+        shown_calls=tree.calls.shown_ids(),
+        recalled_calls=tree.calls.recalled_ids(),
+    )

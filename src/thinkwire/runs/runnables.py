@@ -1,0 +1,57 @@
+"""Looking inside the wrappers that an agent may come in: `with_config`, `with_fallbacks`, `|`."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+Saver = BaseCheckpointSaver[Any]
+
+
+def entry_of(runnable: object) -> Any:
+    """The part that gets the input."""
+    return next(_parts(runnable))
+
+
+def checkpointer_of(runnable: object) -> Saver | None:
+    return next(filter(None, map(_own_checkpointer, _parts(runnable))), None)
+
+
+def with_checkpointers(runnable: Any, wrap: Callable[[Saver], Any]) -> Any:
+    """A copy in which each graph's checkpointer is wrapped. The original is untouched."""
+    changes: dict[str, Any]
+    if isinstance(runnable, RunnableSequence):
+        first, *middle, last = (with_checkpointers(step, wrap) for step in runnable.steps)
+        changes = {"first": first, "middle": middle, "last": last}
+    elif isinstance(runnable, RunnableWithFallbacks):
+        first, *others = (with_checkpointers(option, wrap) for option in runnable.runnables)
+        changes = {"runnable": first, "fallbacks": others}
+    elif getattr(runnable, "bound", None) is not None:
+        changes = {"bound": with_checkpointers(runnable.bound, wrap)}
+    elif saver := _own_checkpointer(runnable):
+        changes = {"checkpointer": wrap(saver)}
+    else:
+        return runnable
+    changed = copy.copy(runnable)  # A graph's own `copy` would validate it again.
+    vars(changed).update(changes)
+    return changed
+
+
+def _parts(runnable: Any) -> Iterator[Any]:
+    """What a runnable calls, in order."""
+    if isinstance(runnable, RunnableSequence):
+        for step in runnable.steps:
+            yield from _parts(step)
+    elif isinstance(runnable, RunnableWithFallbacks):
+        yield from _parts(runnable.runnable)
+    elif getattr(runnable, "bound", None) is not None:
+        yield from _parts(runnable.bound)
+    else:
+        yield runnable
+
+
+def _own_checkpointer(part: object) -> Saver | None:
+    saver = getattr(part, "checkpointer", None)
+    return saver if isinstance(saver, BaseCheckpointSaver) else None
