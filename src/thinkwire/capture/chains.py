@@ -48,7 +48,6 @@ class ChainSpan(Span):
     is_graph = False
     """Known only once its first node starts: until then a graph looks like any other chain."""
     _input: Any = None
-    _thread_id = ""
     _is_factory_agent = _routes_direct_results = _wrote_output = False
     _superstep: Any = None
     _siblings = 0
@@ -63,7 +62,6 @@ class ChainSpan(Span):
         self._input = start.input
         self._hidden = "langsmith:hidden" in start.tags
         self._is_factory_agent = upstream.is_factory_agent(metadata)
-        self._thread_id = str(metadata.get("thread_id") or "")
         if self._is_node(start):
             self._open_node(start)
             return
@@ -126,7 +124,7 @@ class ChainSpan(Span):
         # Other input leaves a pause alone, since it may be for another graph on the same thread.
         if is_resume(self._input):
             tree.calls.resume(self._input)
-            tree.note_resume(self._thread_id)
+            tree.note_resume(self.thread_id)
 
     def _graph(self) -> Span | None:
         return self.node.parent if self.node else None
@@ -195,7 +193,7 @@ class ChainSpan(Span):
     ) -> None:
         if self.tool is None and self.node is None:
             self._is_paused = True
-            self.tree.note_pause(self._thread_id if resumable else "", interrupts, whole=whole)
+            self.tree.note_pause(self.thread_id if resumable else "", interrupts, whole=whole)
 
     def fail(self, exception: BaseException) -> None:
         graph = self.parent if self.node is self else None
@@ -204,9 +202,6 @@ class ChainSpan(Span):
             graph._pause(exception.args[0], resumable=upstream.has_checkpointer(exception))
         self._input = None
         super().fail(exception)
-
-    def checkpoints_on(self) -> str | None:
-        return self._thread_id if self.node is self else None
 
     def before_success(self, output: Any) -> None:
         if self.node is self and self.tree.calls.any_unstarted:

@@ -275,7 +275,7 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
         with self._open_spans.lock:
             if self._spans.get(span.key) is not span:
                 return
-            thread_id = span.checkpoints_on()
+            thread_id = span.thread_id if span.node else None
             self._while_open(span, span.succeed, output)
             span.close("ok")
             span.tree.leave(span)

@@ -65,7 +65,7 @@ class Host(Protocol):
     def raise_if_halted(self) -> None: ...
 
     def before_checkpoint(self, thread_id: str) -> None:
-        """A graph's node has ended. Raises if the graph must not save that."""
+        """A node, or something inside one, has ended. Raises if its graph must not save that."""
 
     def on_resume(self, thread_id: str) -> None:
         """A graph has resumed on this thread, which uses up any pause there."""
@@ -264,6 +264,7 @@ class Span:
         """The nearest tool or retriever, whose insides are not the user's to see."""
         self.branch: tuple[int, ...] = parent.branch if parent else ()
         """Tells apart nodes that run side by side, and not those that follow each other."""
+        self.thread_id = str(start.metadata.get("thread_id") or "")
         self.namespace: str | None = upstream.node_namespace(start.metadata)
         visibility = tree.visibility
         self.quiet: bool = not visibility.debug and (
@@ -293,10 +294,6 @@ class Span:
 
     def succeed(self, output: Any) -> None:
         raise NotImplementedError
-
-    def checkpoints_on(self) -> str | None:
-        """The graph thread that is about to be written, if this span's end brings that about."""
-        return None
 
     def show_result(self, tool: str, result: Any, then: Callable[[Any], None]) -> None:
         """Call `then` with what is shown of a tool's result. This span's end waits for that.

@@ -36,6 +36,7 @@ class Flusher(Link):
         self._scheduled: deque[Replica] = deque()
         self._unfinished: dict[Replica, None] = {}
         """Those with work left from an earlier round. They take turns, after the others."""
+        self._has_just_failed = False
 
     def schedule(self, replica: Replica) -> None:
         """Include a channel in the next round."""
@@ -62,13 +63,15 @@ class Flusher(Link):
         replicas = self._take_scheduled()
         try:
             self._read(connection, replicas)
-            served = self._write(connection, replicas)
+            passed_over = self._write(connection, replicas)
         except Exception:
             for replica in replicas:
                 replica.on_connection_lost()
             self._unfinished = dict.fromkeys(replicas)
+            self._has_just_failed = True
             raise
-        in_turn = replicas[served:] + replicas[:served]
+        self._has_just_failed = False
+        in_turn = dict.fromkeys(passed_over + replicas)
         self._unfinished = {replica: None for replica in in_turn if replica.end_round()}
 
     def _read(self, connection: Connection, replicas: list[Replica]) -> None:
@@ -80,23 +83,27 @@ class Flusher(Link):
                 with _Isolated(replica):
                     replica.on_page(page, asked)
 
-    def _write(self, connection: Connection, replicas: list[Replica]) -> int:
-        """Returns how many of the channels there was room for."""
+    def _write(self, connection: Connection, replicas: list[Replica]) -> list[Replica]:
+        """Returns the channels that there was no room for."""
         room = _ROUND_BYTES
-        served = 0
+        passed_over = []
         together: dict[Replica, Write] = {}
+        # At most one suspect a round, by itself. None straight after a failure, which it might
+        # repeat, and so pass for an outage.
         alone: dict[Replica, Write] = {}
         for replica in replicas:
-            served += room > 0
+            is_suspect = replica.is_suspect
+            has_turn = room > 0 and not (is_suspect and (alone or self._has_just_failed))
+            if not has_turn:
+                passed_over.append(replica)
             with _Isolated(replica):
-                write = replica.next_write(min(room, _CHANNEL_BYTES))
+                write = replica.next_write(min(room, _CHANNEL_BYTES) if has_turn else 0)
                 if write:
-                    (alone if replica.is_suspect else together)[replica] = write
+                    (alone if is_suspect and has_turn else together)[replica] = write
                     room -= sum(map(len, write.entries))
         self._send(connection, together)
-        for replica, write in alone.items():
-            self._send(connection, {replica: write})
-        return served
+        self._send(connection, alone)
+        return passed_over
 
     def _send(self, connection: Connection, writes: dict[Replica, Write]) -> None:
         if writes:

@@ -36,6 +36,8 @@ from thinkwire.stores.contract import WATCH_SECONDS, Failure, Page, Read, Write
 logger = logging.getLogger("thinkwire")
 
 _REQUESTS = (EditKind.REQUEST, EditKind.ERASURE)
+_SUSPECT_AFTER = 2
+"""Lost replies in a row. One is just how an outage begins."""
 _LONGEST_BACK_OFF = 30
 _NEVER_READ = StoreClock(time.time(), Moment.now(), Moment.now())
 
@@ -104,7 +106,7 @@ class Replica:
     @property
     def is_suspect(self) -> bool:
         """Whether it may be this channel's own write that breaks the connection."""
-        return self._lost_replies > 1 and not self._doubt
+        return self._lost_replies >= _SUSPECT_AFTER and not self._doubt
 
     def next_read(self) -> Read | None:
         self._is_in_round = True
@@ -159,7 +161,7 @@ class Replica:
             self._fill(plan, 0 if self._is_backing_off() else room)
             write = self._write_for(plan)
             if write is None:
-                self._note_progress()
+                self._note_progress(plan)
                 plan.tell_outcomes()
         self._sent = (plan, write, time.monotonic()) if write else None
         return write
@@ -325,8 +327,9 @@ class Replica:
     def _commit(self, plan: Plan, write: Write, head: int) -> None:
         stored = self._stored
         record = write.record
-        self._note_progress()
+        self._note_progress(plan)
         if write.erase:
+            self._failure = None
             self._stored = Stored()
             self._is_stale = True
         elif record:
@@ -340,9 +343,9 @@ class Replica:
             self._tell_owners(plan)
         plan.tell_outcomes()
 
-    def _note_progress(self) -> None:
-        # While it backs off, only renewals go through, and those prove nothing.
-        if not self._is_backing_off():
+    def _note_progress(self, plan: Plan) -> None:
+        # A renewal that goes through says nothing about the write that is being held back.
+        if plan.operations or not self._outbox:
             self._failure = None
             self._lost_replies = 0
 
@@ -361,7 +364,7 @@ class Replica:
             plan.operations.remove(edit)
             edit.future.set_exception(StoreUnavailable("The request never reached the store."))
         self._outbox.put_back(plan.operations)
-        if self.is_suspect:
+        if self._lost_replies > _SUSPECT_AFTER:  # It has failed alone too.
             self.on_outage(StoreUnavailable("The store keeps failing on this channel's write."))
             self._back_off(min(RETRY_SECONDS * 2 ** min(self._lost_replies, 9), _LONGEST_BACK_OFF))
 

@@ -80,7 +80,7 @@ class ServedAgent:
         return await send_message(self._worker, key, job, make_input, text, message_id)
 
     def keep_erasing_expired_threads(self) -> None:
-        """Call it on the event loop that the agent's checkpointer works on, as often as you like."""
+        """Call it on the event loop of the agent's checkpointer, as often as you like."""
         ttl = self._worker.log.retention.ttl
         sweeper = self._sweeper
         is_running = sweeper and not sweeper.done() and not sweeper.get_loop().is_closed()
