@@ -2,7 +2,7 @@
 
 import { css, type ReactiveController, type ReactiveControllerHost } from "lit";
 
-import { type ChannelInfo, listChannels } from "./http.js";
+import { type ChannelInfo, isSignedOut, listChannels } from "./http.js";
 
 export class Channels implements ReactiveController {
   list: ChannelInfo[] = [];
@@ -10,9 +10,11 @@ export class Channels implements ReactiveController {
   readonly #host: ReactiveControllerHost;
   readonly #url: string;
   readonly #isListed: () => boolean;
+  readonly #onSignedOut: () => void;
   #pages = 1;
 
-  constructor(host: ReactiveControllerHost, url: string, isListed = () => true) {
+  constructor(host: ReactiveControllerHost, url: string, isListed = () => true, onSignedOut = () => {}) {
+    this.#onSignedOut = onSignedOut;
     this.#isListed = isListed;
     this.#host = host;
     this.#url = url;
@@ -51,8 +53,10 @@ export class Channels implements ReactiveController {
         found.push(...reply.channels);
         next = reply.next;
       }
-    } catch {
-      return; // The conversation's own connection reports what is wrong.
+    } catch (error) {
+      // The conversation's own connection reports what is wrong.
+      if (isSignedOut(error)) this.#onSignedOut();
+      return;
     }
     [this.list, this.hasMore] = [found, !!next];
     this.#host.requestUpdate();

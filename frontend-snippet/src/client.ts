@@ -3,7 +3,7 @@
 import { createParser } from "eventsource-parser";
 
 import type { ChannelEvent } from "./events.js";
-import { type Endpoint, randomId, Refused, request } from "./http.js";
+import { type Endpoint, isSignedOut, randomId, Refused, request } from "./http.js";
 import { Fold, type Run } from "./transcript.js";
 
 export type * from "./events.js";
@@ -31,6 +31,10 @@ export interface Snapshot {
 
 const FIRST_RETRY = 250;
 const LAST_RETRY = 8000;
+
+function mayPass({ status, code }: Refused): boolean {
+  return status >= 500 ? code !== "channel_damaged" : [408, 429].includes(status);
+}
 
 export class Chat {
   readonly #options: ChatOptions;
@@ -68,6 +72,11 @@ export class Chat {
     else void this.#follow(this.#following.signal);
   };
 
+  /** Hang up, so that access is checked again. For after a 401 or a logout. */
+  recheck = (): void => {
+    if (this.#following) this.connect();
+  };
+
   close(): void {
     globalThis.document?.removeEventListener("visibilitychange", this.connect);
     this.#following?.abort();
@@ -90,11 +99,20 @@ export class Chat {
   }
 
   async delete(): Promise<void> {
-    await request(this.#options, "DELETE", this.#path);
+    await this.#act("DELETE", "");
+  }
+
+  async #act(method: string, route: string, body?: unknown): Promise<Response> {
+    try {
+      return await request(this.#options, method, this.#path + route, { body });
+    } catch (error) {
+      if (isSignedOut(error)) this.recheck();
+      throw error;
+    }
   }
 
   async #post(route: string, body: unknown): Promise<Response> {
-    const response = await request(this.#options, "POST", `${this.#path}/${route}`, { body });
+    const response = await this.#act("POST", `/${route}`, body);
     // The server is evidently back.
     if (this.#following && !["live", "connecting"].includes(this.#snapshot.connection)) this.connect();
     return response;
@@ -111,10 +129,11 @@ export class Chat {
     let delay = FIRST_RETRY;
     while (!closed.aborted) {
       try {
-        await this.#stream(closed, () => (delay = FIRST_RETRY));
+        const retry = await this.#stream(closed, () => (delay = FIRST_RETRY));
+        delay = Math.min(delay, retry);
       } catch (error) {
         if (closed.aborted) return;
-        if (error instanceof Refused && error.status < 500 && ![408, 429].includes(error.status)) {
+        if (error instanceof Refused && !mayPass(error)) {
           this.#publish({ connection: error.status === 401 ? "unauthorized" : "refused", error });
         } else {
           this.#publish({ connection: "reconnecting", error: undefined });
@@ -126,7 +145,8 @@ export class Chat {
     }
   }
 
-  async #stream(closed: AbortSignal, onOpen: () => void): Promise<void> {
+  /** Resolves when the server ends the stream, to how soon it wants the next in milliseconds. */
+  async #stream(closed: AbortSignal, onOpen: () => void): Promise<number> {
     const line = new AbortController();
     const hangUp = () => line.abort();
     const arm = () => setTimeout(hangUp, this.#options.timeout ?? 45_000);
@@ -144,7 +164,9 @@ export class Chat {
         throw new Error("Something other than thinkwire answered, such as a login page.");
       }
       this.#publish({ connection: "live", error: undefined });
+      let retry = FIRST_RETRY;
       const parser = createParser({
+        onRetry: (milliseconds) => (retry = milliseconds),
         onEvent: ({ data, id }) => {
           const event: ChannelEvent = JSON.parse(data);
           if (fold.apply(event, id ?? fold.cursor)) this.#options.onEvent?.(event);
@@ -158,6 +180,7 @@ export class Chat {
         parser.feed(chunk.value);
         if (fold.runs !== this.#snapshot.runs) this.#publish({});
       }
+      return retry;
     } finally {
       clearTimeout(watchdog);
       closed.removeEventListener("abort", hangUp);

@@ -20,6 +20,10 @@ export class Refused extends Error {
   }
 }
 
+export function isSignedOut(error: unknown): boolean {
+  return error instanceof Refused && error.status === 401;
+}
+
 export async function request(
   endpoint: Endpoint,
   method: string,
@@ -44,7 +48,7 @@ export async function request(
 export interface ChannelInfo {
   id: string;
   updated_at: number;
-  status: "idle" | "running" | "waiting" | "lost";
+  status: "idle" | "running" | "waiting" | "lost" | "damaged";
   title?: string;
 }
 

@@ -15,6 +15,7 @@ const PATHS = {
   waiting: PAUSE,
   aborted: ALERT,
   lost: ALERT,
+  damaged: ALERT,
   warning: ALERT,
   cancelled: "M4.5 4.5h7v7h-7z",
   idle: "M8 8v.1",

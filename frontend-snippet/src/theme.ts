@@ -43,7 +43,7 @@ export const theme = css`
   ::placeholder { color: var(--muted); opacity: 1; }
   .unseen { position: absolute; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%); white-space: nowrap; }
   [data-icon="ok"], [data-icon="completed"] { color: var(--good); }
-  [data-icon="error"], [data-icon="failed"], [data-icon="aborted"], [data-icon="lost"] { color: var(--bad); }
+  [data-icon="error"], [data-icon="failed"], [data-icon="aborted"], [data-icon="lost"], [data-icon="damaged"] { color: var(--bad); }
   [data-icon="running"] { color: var(--accent); animation: spin 0.9s linear infinite; }
   @keyframes spin { to { rotate: 1turn; } }
   @media (prefers-reduced-motion) { * { animation: none !important; transition: none !important; } }

@@ -77,7 +77,7 @@ export class Fold {
     // After a reset, open questions whose entries are gone come under the reset's own cursor.
     if (seen && event.type !== "clarification_request") return false;
     if (!seen) this.cursor = cursor;
-    if ("run_id" in event) {
+    if (isRunEvent(event)) {
       this.#applyToRun(event);
     } else if (event.type === "token" || event.type === "reasoning") {
       const field = event.type === "token" ? "text" : "reasoning";
@@ -191,6 +191,17 @@ export class Fold {
       }
     }
   }
+}
+
+const RUN_EVENTS: Record<wire.RunEvent["type"], true> = {
+  run_start: true, run_end: true, chain_start: true, chain_end: true, llm_start: true, llm_end: true,
+  tool_start: true, tool_end: true, retriever_start: true, retriever_end: true, progress: true,
+  custom: true, warning: true, clarification_request: true, clarification_resolved: true,
+};
+
+/** False for a type that a later release added, which must not so much as make its run appear. */
+function isRunEvent(event: wire.ChannelEvent): event is wire.RunEvent {
+  return Object.hasOwn(RUN_EVENTS, event.type);
 }
 
 function follows(cursor: string, earlier: string): boolean {

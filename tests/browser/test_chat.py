@@ -11,7 +11,9 @@ from starlette.responses import HTMLResponse
 from tests.browser.showcase import MARKDOWN, inspect, showcase
 from tests.support.logs import arrival, eventually, live_runs, logged, of, readers
 from tests.support.servers import free_port, serving
+from tests.support.tampering import DAMAGE
 from thinkwire import Guardrails, browser_session, create_app
+from thinkwire.web import sse
 
 COUNT = " ".join(map(str, range(150)))
 
@@ -327,3 +329,44 @@ async def test_embedded_on_another_origin_under_a_strict_policy_themed_and_trans
             await button(page, "Senden").click()
             await expect(answer(page).locator("table")).to_be_visible()
             await expect(answer(page).locator("a")).to_have_css("color", "rgb(1, 2, 3)")
+
+
+@pytest.mark.parametrize("sign", ["a new turn", "a refused message", "a refused list"])
+async def test_a_page_that_was_signed_out_sees_no_more(hub, browser, monkeypatch, sign):
+    logins = ["ann"]
+    async with serving(mounted(hub, user=lambda _: (logins and logins[0]) or None)) as client:
+        page = await visit(browser, f"{client.base_url}/chat?c=c")
+        await eventually(lambda: readers(hub, "ann/c"))
+        logins.clear()
+        if sign == "a new turn":
+            monkeypatch.setattr(sse, "ACCESS_SECONDS", 0)
+        else:
+            await (
+                say(page, "hi")
+                if "message" in sign
+                else page.evaluate("dispatchEvent(new Event('focus'))")
+            )
+            await eventually(lambda: not readers(hub, "ann/c"))
+        async with hub.run("c", user="ann", message="from a phone"):
+            pass
+        await page.locator(".banner", has_text="You are signed out").wait_for()
+        await expect(page.locator("thinkwire-turn")).to_have_count(0)
+        monkeypatch.undo()
+        logins.append("ann")
+        await expect(page.locator("thinkwire-turn")).to_contain_text("from a phone")
+
+
+async def test_a_damaged_conversation_says_so_and_can_be_deleted(make_hub, browser, tmp_path):
+    hub = make_hub(url := f"sqlite:///{tmp_path}/chat.db")
+    async with serving(mounted(hub)) as client:
+        page = await visit(browser, f"{client.base_url}/chat?c=c")
+        await say(page, "first")
+        await expect(answer(page)).to_have_text("first")
+        DAMAGE["state is no JSON"](url, "ann/c")
+        await page.get_by_text("This conversation is damaged").wait_for()
+        await page.reload()
+        await page.get_by_text("This conversation is damaged").wait_for()
+        await inspect(page, "damaged")
+        page.on("dialog", lambda dialog: dialog.accept())
+        await button(page, "Delete: Untitled").click()
+        await expect(page.locator("nav a")).to_have_count(0)

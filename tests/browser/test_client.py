@@ -120,3 +120,9 @@ async def test_it_gets_through_a_401_a_502_and_a_silent_line(hub):
         *["reconnecting", "live", "reconnecting", "live"],
     ]
     assert result["runs"][0]["steps"][0]["text"] == "".join(words)
+
+
+async def test_the_fold_skips_an_event_of_a_later_release():
+    event = {"type": "applause", "run_id": "r", "ts": 1, "cursor": "e-1"}
+    given = [{"start": folded([]), "events": [event]}]
+    assert await node("fold.mjs", given=given) == [{"cursor": "e-1", "runs": []}]

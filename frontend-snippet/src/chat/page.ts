@@ -4,7 +4,7 @@ import { css, html, LitElement, nothing } from "lit";
 
 import { Channels, sidebarStyles } from "../channels.js";
 import { Chat, type ChannelEvent, type ChannelInfo } from "../client.js";
-import { randomId } from "../http.js";
+import { isSignedOut, randomId } from "../http.js";
 import { icon } from "../icons.js";
 import { theme } from "../theme.js";
 import { type ChatElement, defaultUrl } from "./chat.js";
@@ -36,7 +36,11 @@ export class PageElement extends LitElement {
   /** Whether the server keeps a list of this user's conversations. */
   listed = false;
   private menuOpen = false;
-  #channels = new Channels(this, defaultUrl, () => this.listed);
+  #channels = new Channels(this, defaultUrl, () => this.listed, () => this.#chatElement.chat.recheck());
+
+  get #chatElement(): ChatElement {
+    return this.renderRoot.querySelector("thinkwire-chat")!;
+  }
 
   protected override willUpdate(): void {
     if (!this.#channels.current) this.#channels.open(randomId(), { replace: true });
@@ -102,9 +106,8 @@ export class PageElement extends LitElement {
 
   async #focusChat(): Promise<void> {
     this.menuOpen = false;
-    const chat = this.renderRoot.querySelector<ChatElement>("thinkwire-chat")!;
-    await chat.updateComplete;
-    chat.focus();
+    await this.#chatElement.updateComplete;
+    this.#chatElement.focus();
   }
 
   async #delete(channel: string): Promise<void> {
@@ -112,6 +115,7 @@ export class PageElement extends LitElement {
     try {
       await new Chat({ url: defaultUrl, channel }).delete();
     } catch (error) {
+      if (isSignedOut(error)) this.#chatElement.chat.recheck();
       return alert(describe(error, words));
     }
     if (channel === this.#channels.current) this.#startOver();
