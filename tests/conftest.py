@@ -1,9 +1,11 @@
 import asyncio
 import logging
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.network import FAR, Relay
 from tests.support.redis import RedisServer
 from thinkwire import Hub
 
@@ -12,9 +14,28 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+OUR_FAULTS = (
+    "A callback could",
+    "A timer",
+    "A request failed",
+    "A channel's write",
+    "exception calling",
+)
+
+
+def pytest_generate_tests(metafunc):
+    """Tests marked `near_and_far` run again on a store that is healthy, but 5 ms away."""
+    if metafunc.definition.get_closest_marker("near_and_far"):
+        if "store_url" in metafunc.fixturenames:
+            metafunc.parametrize("store_kind", ["sqlite", "redis", "far"])
+        elif "hub" in metafunc.fixturenames:
+            metafunc.parametrize("hub_store", ["memory", "far"], indirect=True)
+    elif "store_url" in metafunc.fixturenames:
+        metafunc.parametrize("store_kind", ["sqlite", "redis"])
+
 
 @pytest.fixture
-def make_hub():
+def make_hub(servers):
     hubs = []
 
     def make(store="memory://", **options):
@@ -27,8 +48,21 @@ def make_hub():
 
 
 @pytest.fixture
-def hub(make_hub):
-    return make_hub()
+def servers():
+    """Holds what must outlive every hub of the test."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def hub_store(request):
+    is_far = getattr(request, "param", None) == "far"
+    return request.getfixturevalue("far_redis").url if is_far else "memory://"
+
+
+@pytest.fixture
+def hub(make_hub, hub_store):
+    return make_hub(hub_store)
 
 
 @pytest.fixture(params=["async", "sync"])
@@ -53,21 +87,24 @@ def no_swallowed_faults(request, caplog):
         faults = [
             record
             for record in caplog.get_records("call")
-            if record.levelno >= logging.ERROR
-            and record.getMessage().startswith(("A callback could", "A timer", "A request failed"))
+            if record.levelno >= logging.ERROR and record.getMessage().startswith(OUR_FAULTS)
         ]
         assert not faults, logging.Formatter().format(faults[0])
 
 
 @pytest.fixture
-def redis_server(tmp_path):
-    with RedisServer(tmp_path) as server:
-        yield server
+def redis_server(servers, tmp_path):
+    return servers.enter_context(RedisServer(tmp_path))
 
 
-@pytest.fixture(params=["sqlite", "redis"])
-def store_url(request, tmp_path):
+@pytest.fixture
+def far_redis(servers, redis_server):
+    return servers.enter_context(Relay(redis_server.port, round_trip=FAR))
+
+
+@pytest.fixture
+def store_url(request, store_kind, tmp_path):
     """Each store that processes can share."""
-    if request.param == "redis":
-        return request.getfixturevalue("redis_server").url
-    return f"sqlite:///{tmp_path}/chat.db"
+    if store_kind == "sqlite":
+        return f"sqlite:///{tmp_path}/chat.db"
+    return request.getfixturevalue("far_redis" if store_kind == "far" else "redis_server").url

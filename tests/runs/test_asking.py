@@ -8,7 +8,7 @@ import pytest
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import Tool, tool
 
-from tests.support.agents import HI, agent, call_then_echo, react_executor, tool_node_graph
+from tests.support.agents import HI, agent, call_then_echo, react_executor, search, tool_node_graph
 from tests.support.logs import arrival, eventually, live_runs, logged, of, one
 from tests.support.servers import listening, reply, send, serving
 from thinkwire import (
@@ -219,3 +219,32 @@ async def test_a_schema_never_makes_the_server_fetch_a_url(hub):
 async def test_a_question_under_an_invoke_that_blocks_the_loop_says_to_use_ainvoke(hub):
     with pytest.raises(RuntimeError, match="ainvoke"), hub.run("c"):
         asker("A?", "B?").invoke(HI)
+
+
+@pytest.mark.parametrize("pool", ["the loop's own", "one that the host set"])
+async def test_sync_tools_that_wait_all_ask_and_starve_no_other(hub, pool):
+    if pool == "one that the host set":
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    await asyncio.gather(*(asyncio.to_thread(int) for _ in range(200)))  # It has seen use.
+    blocking = tool("ask_user", description="Ask.")(lambda question: ask(question))
+    runs = [await hub.start(f"c{n}", asker(tool=blocking), HI) for n in range(100)]
+    questions = [await arrival(hub, "clarification_request", f"c{n}") for n in range(100)]
+    other = await hub.start("other", agent([call("search", query="q"), "ok"], [search]), HI)
+    assert (await asyncio.wait_for(other.wait(), 10)).answer == "ok"
+    for n, question in enumerate(questions):
+        await hub.answer(f"c{n}", question.question_id, str(n))
+    assert [(await run.wait()).answer for run in runs] == list(map(str, range(100)))
+
+
+async def test_a_pool_of_the_users_own_keeps_its_size_while_a_job_waits(hub):
+    def job(channel):
+        with hub.run(channel):
+            return ask("Which?")
+
+    with ThreadPoolExecutor(1) as pool:
+        jobs = [pool.submit(job, channel) for channel in "ab"]
+        for channel, waiting in zip("ab", jobs, strict=True):
+            question = await arrival(hub, "clarification_request", channel)
+            await asyncio.sleep(0.1)
+            assert [job for job in jobs if job.running()] == [waiting]
+            await hub.answer(channel, question.question_id, "x")

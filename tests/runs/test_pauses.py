@@ -20,6 +20,8 @@ from tests.support.servers import listening, reply, send, serving
 from thinkwire import allow_all, create_app, make_ask_user
 from thinkwire.testing import ScriptedChatModel, call
 
+pytestmark = pytest.mark.near_and_far
+
 
 def says(text):
     return {"messages": [AIMessage(str(text))]}
@@ -340,3 +342,26 @@ async def test_a_block_can_mend_the_history_too(hub, sync):
         "human",
         "ai",
     ]
+
+
+@ways
+async def test_an_approved_tool_shows_its_arguments_however_it_is_resumed(hub, way):
+    graph = gated("batched", [])
+    await way(hub, graph, HI)
+    question = await arrival(hub, "clarification_request")
+    await hub.answer("c", question.question_id, {"type": "approve"})
+    await way(hub, graph, await hub.resume_command("c"))
+    assert one(await logged(hub), "tool_start").args["to"] == "to0"
+
+
+@ways
+async def test_a_tools_arguments_stay_shown_through_two_pauses(hub, way):
+    confirm = tool("confirm", description="d")(lambda card: [interrupt("A?"), interrupt("B?")])
+    graph = agent([call("confirm", card="visa"), "ok"], [confirm], checkpointer=InMemorySaver())
+    await way(hub, graph, HI)
+    for nth in (1, 2):
+        await hub.answer(
+            "c", (await arrival(hub, "clarification_request", nth=nth)).question_id, "y"
+        )
+        await way(hub, graph, await hub.resume_command("c"))
+    assert [start.args for start in of(await logged(hub), "tool_start")] == [{"card": "visa"}] * 3

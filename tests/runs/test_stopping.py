@@ -31,6 +31,8 @@ from thinkwire import (
 from thinkwire.stores import MemoryStore
 from thinkwire.testing import ScriptedChatModel, call
 
+pytestmark = pytest.mark.near_and_far
+
 THREAD = {"configurable": {"thread_id": "c"}}
 
 

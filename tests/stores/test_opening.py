@@ -153,3 +153,9 @@ async def test_the_write_ahead_log_stays_small(make_hub, tmp_path):
             for _ in range(50):
                 emit("padding", "x" * 19_000)
     assert (tmp_path / "chat.db-wal").stat().st_size < (tmp_path / "chat.db").stat().st_size / 2
+
+
+def test_a_sqlite_that_is_too_old_is_named_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(ValueError, match=r"SQLite 3\.25 or later"):
+        Hub(f"sqlite:///{tmp_path}/chat.db")

@@ -10,7 +10,7 @@ from tests.support.agents import HI, agent, call_then_echo, search
 from tests.support.logs import arrival, eventually, is_stuck, live_runs, logged, of, one, text
 from tests.support.redis import LossyRelay, cluster
 from tests.support.servers import listening, send, serving, stalled_reader
-from thinkwire import allow_all, ask_user, create_app, emit
+from thinkwire import StoreUnavailable, allow_all, ask_user, create_app, emit
 from thinkwire.log import writer
 from thinkwire.stores.redis import RedisStore
 from thinkwire.testing import ScriptedChatModel, call, check_rules
@@ -160,3 +160,31 @@ async def test_a_full_server_can_still_be_read(make_hub, redis_server):
     await (await make_hub(redis_server.url).start("c", agent(["ok"]), HI)).wait()
     redis_server.command("CONFIG", "SET", "maxmemory", 1)
     assert (await make_hub(redis_server.url).transcript("c")).runs[0].answer == "ok"
+
+
+async def test_a_user_who_may_not_publish_is_told_and_still_served(make_hub, redis_server, caplog):
+    redis_server.command("ACL", "SETUSER", "app", "on", ">pw", "~*", "+@all", "resetchannels")
+    url = redis_server.url.replace("//", "//app:pw@")
+    owner, other = make_hub(url, lease=300), make_hub(url)
+    async with (
+        serving(create_app(other, authorize=allow_all)) as client,
+        listening(client) as stream,
+    ):
+        await asyncio.sleep(0.3)
+        # Without reports, neither side would look again for 20 seconds.
+        async with asyncio.timeout(10):
+            await owner.start("c", ScriptedChatModel([["a", 60]]), "hi")
+            await stream.until("token")
+            await other.cancel("c")
+            await stream.until("run_end")
+    assert "ACL SETUSER <name> +@pubsub &thinkwire:inbox:*" in caplog.text
+
+
+async def test_a_damaged_list_fails_alone(make_hub, redis_server):
+    hub = make_hub(redis_server.url)
+    redis_server.command("SET", "thinkwire:folder:ann", "x")
+    await (await hub.start("c", agent(["ok"]), HI, user="ann")).wait()
+    listed, read = await asyncio.gather(
+        hub.channels(user="ann"), hub.transcript("c", user="ann"), return_exceptions=True
+    )
+    assert isinstance(listed, StoreUnavailable) and read.runs[0].answer == "ok"

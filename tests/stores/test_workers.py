@@ -22,6 +22,8 @@ from tests.support.servers import (
 )
 from thinkwire.testing import check_rules
 
+pytestmark = pytest.mark.near_and_far
+
 LEASE = 2
 
 

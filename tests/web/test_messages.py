@@ -1,6 +1,7 @@
 """Turns that the routes begin, and requests that are refused."""
 
 import asyncio
+import threading
 from typing import TypedDict
 
 import pytest
@@ -11,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
 
 from tests.support.agents import agent, pipeline, tool_calling_executor
-from tests.support.logs import arrival, logged, of, stored_bytes
+from tests.support.logs import arrival, eventually, logged, of, stored_bytes
 from tests.support.servers import send, serving
 from thinkwire import allow_all, create_app
 from thinkwire.testing import ScriptedChatModel
@@ -114,6 +115,7 @@ def test_it_works_under_starlettes_test_client(hub):
         ),
         ("POST", "/channels/a%20b/messages", b'{"text": "a"}', 400, "invalid_channel_id"),
         ("GET", "/channels/c%0A", b"", 400, "invalid_channel_id"),
+        ("GET", "/channels/c/events?until=dawn", b"", 400, "invalid_query"),
         ("GET", "/channels?limit=many", b"", 400, "invalid_page"),
         ("GET", "/channels?before=-1", b"", 400, "invalid_page"),
         ("GET", "/channels/c/messages", b"", 405, "wrong_method"),
@@ -180,3 +182,48 @@ def test_mistakes_in_setting_up_are_named_at_once(hub):
     with SqliteSaver.from_conn_string(":memory:") as saver:
         with pytest.raises(TypeError, match="AsyncSqliteSaver"):
             create_app(hub, agent([], checkpointer=saver), authorize=allow_all)
+
+
+async def test_one_users_live_turns_are_capped_and_nobody_elses(hub):
+    app = create_app(hub, agent(lambda _: [60]), user=lambda request: request.headers["x-user"])
+    async with serving(app) as client:
+        client.headers["x-user"] = "ann"
+        responses = await asyncio.gather(
+            *(
+                client.post(f"/channels/c{n}/messages", json={"text": "hi", "id": "m"})
+                for n in range(25)
+            )
+        )
+        taken = [f"c{n}" for n, response in enumerate(responses) if response.status_code == 202]
+        refusals = {(r.status_code, r.json()["error"]["code"]) for r in responses if r.is_error}
+        assert (len(taken), refusals) == (20, {(429, "too_many_turns")})
+        assert len((await hub.channels(user="ann")).channels) == 20
+        await send(client, channel=taken[0], id="m")  # A retry is no new turn.
+        await hub.cancel(taken[0], user="ann")
+        await arrival(hub, "run_end", taken[0], user="ann")
+        await send(client, channel="more")
+        client.headers["x-user"] = "bob"
+        await send(client)
+
+
+async def test_the_cap_on_a_user_needs_users(hub):
+    app = create_app(hub, agent(lambda _: [60]), authorize=allow_all, max_turns_per_user=1)
+    async with serving(app) as client:
+        assert await send(client, channel="a") != await send(client, channel="b")
+    with pytest.raises(ValueError, match="max_turns_per_user"):
+        create_app(hub, authorize=allow_all, max_turns_per_user=0)
+
+
+async def test_slow_sync_hooks_hold_up_nobody_elses(hub):
+    release, entered = threading.Event(), []
+
+    def authorize(request, channel_id, action):
+        entered.append(channel_id)
+        return channel_id == "quick" or release.wait(20)
+
+    async with serving(create_app(hub, authorize=authorize)) as client:
+        slow = asyncio.gather(*(client.get("/channels/slow") for _ in range(100)))
+        await eventually(lambda: len(entered) == 100)
+        assert (await client.get("/channels/quick")).status_code == 200
+        release.set()
+        await slow

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import tracemalloc
 
 import pytest
 from ag_ui.core import Event
@@ -248,3 +249,36 @@ async def test_a_reader_may_not_send(hub, path):
     )
     async with serving(app) as client:
         assert (await client.post(path, json=BODIES[path](NEWEST))).status_code == 403
+
+
+@pytest.mark.parametrize("route", ["ag-ui", "ai-sdk"])
+@pytest.mark.parametrize("junk", ["messages", "parts", "content of old messages"])
+async def test_a_huge_body_costs_a_few_times_its_size_and_only_briefly(hub, route, junk):
+    field = b"content" if route == "ag-ui" else b"parts"
+    filler = b"{}," * 1_000_000
+
+    def message(name, parts):
+        return b'{"id":"%b","role":"user","%b":[%b{"type":"text","text":"hi"}]}' % (
+            name,
+            field,
+            parts,
+        )
+
+    messages = {
+        "messages": filler + message(b"m", b""),
+        "parts": message(b"m", filler),
+        "content of old messages": message(b"old", filler) + b"," + message(b"m", b""),
+    }[junk]
+    body = b'{"id":"c","threadId":"c","runId":"r","messages":[%b]}' % messages
+    async with serving(create_app(hub, agent([["a", 60]]), authorize=allow_all)) as client:
+        headers = {"Content-Type": "application/json"}
+        tracemalloc.start()
+        try:
+            async with client.stream(
+                "POST", f"/{route}", content=body, headers=headers
+            ) as response:
+                held, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert response.status_code == (200 if junk == "content of old messages" else 422)
+    assert peak < 6 * len(body) and held < 2 * len(body)

@@ -16,6 +16,7 @@ from tests.support.agents import HI, agent, call_then_echo
 from tests.support.logs import arrival, eventually, kinds, logged, of, readers, text
 from tests.support.servers import listening, reply, send, serving, stalled_reader
 from thinkwire import aask, allow_all, ask_user, create_app, emit
+from thinkwire.events import decode
 from thinkwire.stores import MemoryStore
 from thinkwire.testing import ScriptedChatModel, call, check_rules
 from thinkwire.web import sse
@@ -247,3 +248,45 @@ async def test_a_reader_is_reset_when_its_channel_is_deleted(hub):
             asking = asyncio.create_task(aask("Again?"))
             await reply(client, await stream.until("clarification_request"), "yes")
             assert await asking == "yes"
+
+
+@pytest.mark.near_and_far
+async def test_until_idle_ends_once_nothing_runs(make_hub, store_url):
+    async def read_until_idle(client):
+        response = await client.get("/channels/c/events?until=idle")
+        frames = [line[6:] for line in response.text.split("\n") if line.startswith("data: ")]
+        return [decode(frame.encode()) for frame in frames]
+
+    hub = make_hub(store_url)
+    async with serving(app_for(hub)) as here, serving(app_for(make_hub(store_url))) as elsewhere:
+        assert await read_until_idle(here) == []
+        await send(here)
+        for events in await asyncio.gather(*map(read_until_idle, (here, elsewhere))):
+            assert text(events) == events[-1].answer == TEN
+        await publish(hub, 100, padding=15_000)
+        assert numbers(await read_until_idle(here)) == list(range(100))
+
+
+async def test_a_stream_that_opens_in_an_outage_waits_and_catches_up(make_hub, redis_server):
+    await publish(make_hub(redis_server.url), 3)
+    redis_server.save_and_stop()
+    async with serving(app_for(make_hub(redis_server.url))) as client, listening(client) as stream:
+        redis_server.start()
+        await stream.until("run_end")
+        await send(client)
+        assert (await stream.until("run_end")).answer == TEN
+    assert numbers(stream.events) == [0, 1, 2]
+
+
+async def test_an_old_stream_finishes_its_turn_but_carries_no_new_one(hub, monkeypatch):
+    monkeypatch.setattr(sse, "ACCESS_SECONDS", 0.2)
+    async with serving(app_for(hub)) as client:
+        async with listening(client) as stream:
+            await send(client)
+            await stream.until("run_end")
+            await send(client, "from a phone")
+            with pytest.raises(AssertionError, match="stream ended"):
+                await stream.until("run_start")
+        assert text(stream.events) == TEN
+        async with listening(client, cursor=stream.cursor) as again:
+            assert (await again.until("run_start")).message.text == "from a phone"
