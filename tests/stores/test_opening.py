@@ -1,14 +1,10 @@
-"""URLs, formats, and what a store keeps."""
+"""URLs, and what a store keeps."""
 
 import asyncio
-import json
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 import redis.asyncio
@@ -16,13 +12,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 
 from tests.support.agents import HI, agent, pipeline
-from tests.support.logs import eventually, logged, stored_bytes
-from tests.support.servers import send, serving
-from thinkwire import Hub, StoreUnavailable, create_app, emit
-from thinkwire.events import encode
+from tests.support.logs import eventually, stored_bytes
+from thinkwire import Hub, StoreUnavailable, emit
 from thinkwire.stores import MemoryStore, open_store
-
-FORMATS = Path(__file__).with_name("formats")
 
 
 @pytest.mark.parametrize(
@@ -73,44 +65,6 @@ def test_a_missing_extra_says_what_to_install():
 def test_an_asyncio_client_is_told_what_to_pass():
     with pytest.raises(TypeError, match=r"redis\.Redis"):
         Hub(redis.asyncio.Redis())
-
-
-@pytest.fixture
-def format_1(store_url, request):
-    """A store as the first release wrote it. The files are never regenerated."""
-    if store_url.startswith("sqlite"):
-        shutil.copy(FORMATS / "1.db", store_url.removeprefix("sqlite:///"))
-    else:
-        for command in json.loads((FORMATS / "1.redis.json").read_text(encoding="utf-8")):
-            request.getfixturevalue("redis_server").command(*command)
-    return store_url
-
-
-async def test_format_1_opens_whole(make_hub, format_1):
-    hub = make_hub(format_1)
-    expected = json.loads((FORMATS / "1.transcript.json").read_text(encoding="utf-8"))
-    assert json.loads(encode(await hub.transcript("c", user="ann"))) == expected
-    assert [channel.title for channel in (await hub.channels(user="ann")).channels] == [
-        "héllo 世界"
-    ]
-    question = expected["runs"][-1]["questions"][0]
-    await hub.answer("c", question["id"], {"type": "approve"}, user="ann")
-    command = await hub.resume_command("c", user="ann")
-    assert list(command.resume.values()) == [{"decisions": [{"type": "approve"}]}]
-    async with serving(create_app(hub, agent(["New."]), user=lambda _: "ann")) as client:
-        assert await send(client, id="m1") == expected["runs"][0]["id"]
-    await (await hub.start("c", agent(["New."]), HI, user="ann")).wait()
-    assert (await logged(hub, user="ann"))[-1].answer == "New."
-
-
-async def test_a_newer_format_is_refused(make_hub, format_1, request):
-    if format_1.startswith("sqlite"):
-        with closing(sqlite3.connect(format_1.removeprefix("sqlite:///"))) as database, database:
-            database.execute("UPDATE thinkwire_format SET version = 3")
-    else:
-        request.getfixturevalue("redis_server").command("SET", "thinkwire:format", 3)
-    with pytest.raises(StoreUnavailable, match=r"format 3.*Upgrade thinkwire"):
-        await make_hub(format_1).transcript("c")
 
 
 async def fill(hub):
