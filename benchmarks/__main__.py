@@ -8,7 +8,7 @@ from statistics import median
 
 import uvloop
 
-from benchmarks import browser, growth, paced, peers
+from benchmarks import browser, floods, growth, paced, peers
 from benchmarks.figures import Row, cpu_samples, spread, table
 from benchmarks.harness import CORES
 
@@ -20,6 +20,7 @@ SECTIONS: dict[tuple[str, ...], list[Measure]] = {
         paced.paced,
         paced.stores,
         paced.capacity,
+        floods.read_flood,
         peers.fan_out,
         peers.lone_chat,
         peers.idle_memory,

@@ -143,8 +143,9 @@ async def test_a_process_that_just_exits_is_flushed(make_hub, store_url, call):
     assert (await logged(make_hub(store_url)))[-1].answer == "a b c"
 
 
-def test_a_short_soak(store_url):
-    command = [sys.executable, "-m", "tests.soak", store_url, "--chats", "30", "--seconds", "8"]
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+def test_a_short_soak(store):
+    command = [sys.executable, "-m", "tests.soak", store, "--chats", "30", "--seconds", "8"]
     subprocess.run(command, check=True, cwd=ROOT)
 
 

@@ -35,7 +35,7 @@ async def sleep(seconds: float) -> str:
 def script(messages):
     if not isinstance(messages[-1], HumanMessage):
         return messages[-1].text
-    command, _, amount = messages[-1].text.partition(" ")
+    command, amount, *_ = f"{messages[-1].text} 0".split()
     if command == "count":
         return [piece for n in range(int(amount)) for piece in (0.02, f"{n} ")]
     if command in ("block", "sleep"):
@@ -52,6 +52,9 @@ async def lifespan(app):
     )
     tools = [ask_user, make_ask_user(name="pause", durable=True), block, sleep]
     async with AsyncSqliteSaver.from_conn_string(os.environ.get("THREADS", ":memory:")) as saver:
+        await saver.conn.execute("PRAGMA busy_timeout = 60000")  # Workers share the file.
+        await saver.setup()
+        await saver.conn.execute("PRAGMA synchronous = OFF")
         model = ScriptedChatModel(script, keep_prompts=False)
         graph = agent(model, tools, checkpointer=saver if "THREADS" in os.environ else None)
         app.mount("/", create_app(hub, graph, authorize=allow_all, heartbeat=0.3))
