@@ -8,7 +8,7 @@ import { Fold, type Run } from "./transcript.js";
 
 export type * from "./events.js";
 export { type ChannelInfo, type ChannelList, type Endpoint, listChannels, Refused } from "./http.js";
-export { Fold, type Question, type Run, type Step, type Transcript } from "./transcript.js";
+export { Fold, type Question, type Reply, type Run, type Step, type Transcript } from "./transcript.js";
 
 export interface ChatOptions extends Endpoint {
   channel: string;
@@ -96,6 +96,11 @@ export class Chat {
 
   async cancel(): Promise<void> {
     await this.#post("cancel", {});
+  }
+
+  /** The bytes of one of the channel's files. */
+  async file(id: string): Promise<Blob> {
+    return (await this.#act("GET", `/files/${encodeURIComponent(id)}`)).blob();
   }
 
   async delete(): Promise<void> {

@@ -27,6 +27,30 @@ export interface ToolCall {
   args?: unknown;
 }
 
+export interface Source {
+  title?: string;
+  url?: string;
+  page?: number | string;
+  excerpt?: string;
+}
+
+/** One that the channel holds has `id`, `name` and `size`. One that lies elsewhere has `url`. */
+export interface FileInfo {
+  id?: string;
+  name?: string;
+  media_type?: string;
+  size?: number;
+  url?: string;
+}
+
+export interface ReplyParts {
+  /** The model call that streamed it. */
+  step_id?: string;
+  sources?: Source[];
+  files?: FileInfo[];
+  data?: unknown;
+}
+
 /** The part of JSON Schema that the forms read. */
 export interface Schema {
   type?: string | string[];
@@ -92,6 +116,8 @@ export type Note =
 export type RunEvent =
   | InRun<"run_start", { name?: string; message?: Message; resumes?: string }>
   | InRun<"run_end", { status: RunStatus; answer?: string; usage?: Usage; error?: Failure }>
+  | InRun<"reply", { reply_id: string; text?: string } & ReplyParts>
+  | InRun<"withdrawn", { step_id?: string; reply_id?: string }>
   | InRun<"progress", { step_id?: string; text: string }>
   | InRun<"clarification_request", { question_id: string } & Asked>
   | InRun<"clarification_resolved", { question_id: string; outcome: Outcome; answer?: unknown }>

@@ -31,6 +31,16 @@ export function duration(milliseconds: number, decimals = 1): string {
   return `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
 }
 
+export function fileSize(bytes: number): string {
+  if (bytes < 1000) return `${bytes} B`;
+  return bytes < 999_500 ? `${Math.round(bytes / 1000)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
+/** Only a web address is ever made a link. */
+export function webAddress(url: string | undefined): URL | undefined {
+  return url && /^https?:\/\//i.test(url) && URL.canParse(url) ? new URL(url) : undefined;
+}
+
 export function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {
   const groups = new Map<Key, Item[]>();
   for (const item of items) {

@@ -23,6 +23,8 @@ const PATHS = {
   send: "M8 13V3M3.5 7.5L8 3l4.5 4.5",
   down: "M8 3v10M3.5 8.5L8 13l4.5-4.5",
   copy: "M5.5 5.5h8v8h-8zM10.5 3.5v-1h-8v8h1",
+  file: "M4 2h5l3.5 3.5V14H4zM9 2v3.5h3.5",
+  link: "M7 3.5H3.5v9h9V9M9.5 2.5h4v4M13.5 2.5L8 8",
   menu: "M2.5 4h11M2.5 8h11M2.5 12h11",
   plus: "M8 3v10M3 8h10",
   trash: "M3 4.5h10M6.5 4V2.5h3V4M4.5 4.5l.5 9h6l.5-9",

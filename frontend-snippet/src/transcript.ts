@@ -21,6 +21,12 @@ export interface Question extends wire.Asked {
   closed_at?: number;
 }
 
+export interface Reply extends wire.ReplyParts {
+  id: string;
+  text: string;
+  said_at: number;
+}
+
 /** A run together with the runs that resumed it, whose ids are in `resumed_as`. */
 export interface Run {
   id: string;
@@ -29,6 +35,7 @@ export interface Run {
   steps: Step[];
   questions: Question[];
   notes: wire.Note[];
+  replies: Reply[];
   resumed_as?: string[];
   name?: string;
   message?: wire.Message;
@@ -46,6 +53,8 @@ export interface Transcript {
 
 /** Which run, and which item in it. */
 type Place = [run: number, item: number];
+
+const NO_TEXT = { text: undefined, reasoning: undefined };
 
 /** Never changes what it has handed out, and shares whatever has not changed. */
 export class Fold {
@@ -105,8 +114,13 @@ export class Fold {
     if (this.#drafts.has(place)) return run;
     this.#drafts.add(place);
     this.#published = undefined;
-    const lists = { steps: [...run.steps], questions: [...run.questions], notes: [...run.notes] };
+    const lists = { steps: [...run.steps], questions: [...run.questions], notes: [...run.notes], replies: [...run.replies] };
     return (this.#runs[place] = { ...run, ...lists });
+  }
+
+  #step(id: string | undefined): Step | undefined {
+    const place = this.#stepPlaces.get(id ?? "");
+    return place && this.#runs[place[0]]!.steps[place[1]];
   }
 
   #editStep(id: string | undefined, edit: (step: Step) => Step): boolean {
@@ -122,7 +136,7 @@ export class Fold {
     if (place !== undefined) return place;
     place = event.type === "run_start" ? this.#runPlaces.get(event.resumes ?? "") : undefined;
     if (place === undefined) {
-      const empty = { steps: [], questions: [], notes: [] };
+      const empty = { steps: [], questions: [], notes: [], replies: [] };
       place = this.#runs.push({ id: event.run_id, status: "running", started_at: event.ts, ...empty }) - 1;
     } else {
       const run = this.#draft(place);
@@ -146,8 +160,18 @@ export class Fold {
         const { status, ts: ended_at, answer, error } = event;
         Object.assign(run, { status, ended_at, answer, error, progress: undefined });
         run.usage = plus(event.usage, run.usage);
+        if (answer && !run.replies.length) run.replies.push(answerAsReply(run, answer, ended_at));
         break;
       }
+      case "reply": {
+        const { type: _, run_id: __, ts: said_at, reply_id: id, text, ...parts } = event;
+        run.replies.push({ id, text: text ?? this.#step(event.step_id)?.text ?? "", said_at, ...parts });
+        break;
+      }
+      case "withdrawn":
+        run.replies = run.replies.filter(({ id }) => id !== event.reply_id);
+        this.#editStep(event.step_id, (step) => ({ ...step, ...NO_TEXT }));
+        break;
       case "chain_start":
       case "llm_start":
       case "tool_start":
@@ -163,7 +187,7 @@ export class Fold {
       case "tool_end":
       case "retriever_end": {
         const { type: _, run_id: __, ts: ended_at, step_id, ...fields } = event;
-        const voided = fields.status === "error" ? { text: undefined, reasoning: undefined } : {};
+        const voided = fields.status === "error" ? NO_TEXT : {};
         this.#editStep(step_id, (step) => ({ ...step, ...fields, ...voided, ended_at, progress: undefined }));
         break;
       }
@@ -197,11 +221,18 @@ const RUN_EVENTS: Record<wire.RunEvent["type"], true> = {
   run_start: true, run_end: true, chain_start: true, chain_end: true, llm_start: true, llm_end: true,
   tool_start: true, tool_end: true, retriever_start: true, retriever_end: true, progress: true,
   custom: true, warning: true, clarification_request: true, clarification_resolved: true,
+  reply: true, withdrawn: true,
 };
 
 /** False for a type that a later release added, which must not so much as make its run appear. */
 function isRunEvent(event: wire.ChannelEvent): event is wire.RunEvent {
   return Object.hasOwn(RUN_EVENTS, event.type);
+}
+
+/** Format 1 has no replies. */
+function answerAsReply(run: Run, text: string, said_at: number): Reply {
+  const step_id = run.steps.findLast((step) => step.text?.trim() === text.trim())?.id;
+  return { id: step_id ?? run.id, text, said_at, step_id };
 }
 
 function follows(cursor: string, earlier: string): boolean {

@@ -18,7 +18,7 @@ from thinkwire.errors import (
     UnknownQuestion,
 )
 from thinkwire.hub import Hub
-from thinkwire.runs.asking import aask, ask, ask_user, emit, make_ask_user, progress
+from thinkwire.runs.asking import aask, ask, ask_user, attach, emit, make_ask_user, progress
 from thinkwire.runs.handles import Run
 from thinkwire.stores import Store
 from thinkwire.web.access import allow_all, browser_session
@@ -47,6 +47,7 @@ __all__ = [
     "allow_all",
     "ask",
     "ask_user",
+    "attach",
     "browser_session",
     "create_app",
     "emit",

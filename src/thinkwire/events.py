@@ -55,6 +55,23 @@ class Usage(JsonObject):
         )
 
 
+class Source(JsonObject):
+    title: str | None = None
+    url: str | None = None
+    page: int | str | None = None
+    excerpt: str | None = None
+
+
+class File(JsonObject):
+    """One that the channel holds has `id`, `name` and `size`. One that lies elsewhere has `url`."""
+
+    id: str | None = None
+    name: str | None = None
+    media_type: str | None = None
+    size: int | None = None
+    url: str | None = None
+
+
 class BaseEvent(JsonObject, tag_field="type", kw_only=True):
     cursor: str | None = None
     """Set by `Hub.events`, to continue from. On the wire it is the frame's `id`."""
@@ -153,6 +170,22 @@ class RetrieverEnd(StepEnd, tag="retriever_end", kw_only=True):
     documents: Any = None
 
 
+class Reply(RunEvent, tag="reply", kw_only=True):
+    reply_id: str
+    step_id: str | None = None
+    """The model call that streamed it."""
+    text: str | None = None
+    """Left out if that step streamed exactly this."""
+    sources: list[Source] | None = None
+    files: list[File] | None = None
+    data: Any = None
+
+
+class Withdrawn(RunEvent, tag="withdrawn", kw_only=True):
+    step_id: str | None = None
+    reply_id: str | None = None
+
+
 class Progress(RunEvent, tag="progress", kw_only=True):
     step_id: str | None = None
     text: str
@@ -212,6 +245,8 @@ _Known = (
     | ToolEnd
     | RetrieverStart
     | RetrieverEnd
+    | Reply
+    | Withdrawn
     | Progress
     | Custom
     | ClarificationRequest

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
@@ -17,6 +17,7 @@ from thinkwire.capture.handler import StreamHandler
 from thinkwire.capture.visibility import Detail, ToolView, Visibility
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.ids import fresh_id
+from thinkwire.log import files
 from thinkwire.log.batches import Batch
 from thinkwire.log.listing import ChannelList, list_channels
 from thinkwire.log.log import Log
@@ -72,6 +73,7 @@ class Hub:
         tools: Mapping[str, ToolView] | None = None,
         text_from: Iterable[str] | None = None,
         reasoning: bool = True,
+        sources: bool = False,
         stream_tokens: bool = True,
         guardrails: Guardrails | None = None,
         lease: float = 20,
@@ -88,7 +90,7 @@ class Hub:
         self._log = Log(open_store(store), lease, ttl, close_lost_runs)
         self._worker = Worker(
             log=self._log,
-            visibility=Visibility(detail, tools, text_from, reasoning),
+            visibility=Visibility(detail, tools, text_from, reasoning, sources),
             guardrails=guardrails or Guardrails(),
             stream_tokens=stream_tokens,
             max_turns=max_turns,
@@ -239,6 +241,13 @@ class Hub:
     ) -> None:
         key = self.thread_id(channel_id, user=user)
         await take_answer(self._worker, key, question_id, answer, job)
+
+    async def open_file(
+        self, channel_id: str, file_id: str, *, user: User
+    ) -> tuple[ev.File, AsyncIterator[bytes]] | None:
+        key = self.thread_id(channel_id, user=user)
+        file = await files.describe(self._log, key, file_id)
+        return (file, files.read_pieces(self._log, key, file)) if file else None
 
     async def latest_turn(self, channel_id: str, *, user: User) -> LatestTurn:
         return await latest_turn(self._log, self.thread_id(channel_id, user=user))

@@ -54,6 +54,16 @@ class Question(ev.JsonObject):
     closed_at: int | None = None
 
 
+class FoldedReply(ev.JsonObject):
+    id: str
+    text: str
+    said_at: int
+    step_id: str | None = None
+    sources: list[ev.Source] | None = None
+    files: list[ev.File] | None = None
+    data: Any = None
+
+
 class FoldedRun(ev.JsonObject):
     """A run together with the runs that resumed it, whose ids are in `resumed_as`."""
 
@@ -63,6 +73,7 @@ class FoldedRun(ev.JsonObject):
     steps: list[Step]
     questions: list[Question]
     notes: list[ev.RunWarning | ev.Custom]
+    replies: list[FoldedReply]
     resumed_as: list[str] | None = None
     name: str | None = None
     message: ev.Message | None = None
@@ -120,7 +131,7 @@ class Fold:
             run = self._runs[event.resumes]
             run.resumed_as = [*(run.resumed_as or ()), event.run_id]
         elif run is None:
-            run = FoldedRun(event.run_id, "running", event.ts, [], [], [])
+            run = FoldedRun(event.run_id, "running", event.ts, [], [], [], [])
             self._order.append(run)
         self._runs[event.run_id] = run
         return run
@@ -139,6 +150,14 @@ class Fold:
                 run.status, run.ended_at, run.progress = event.status, event.ts, None
                 run.answer, run.error = event.answer, event.error
                 run.usage = event.usage.plus(run.usage) if event.usage else run.usage
+                if event.answer and not run.replies:
+                    run.replies.append(self._answer_as_reply(run, event.answer, event.ts))
+            case ev.Reply():
+                run.replies.append(self._folded(event))
+            case ev.Withdrawn():
+                run.replies = [reply for reply in run.replies if reply.id != event.reply_id]
+                if event.step_id in self._steps:
+                    self._void_text(event.step_id)
             case ev.Progress():
                 self._steps.get(event.step_id or "", run).progress = event.text
             case ev.RunWarning() | ev.Custom():
@@ -151,6 +170,23 @@ class Fold:
             case ev.ClarificationResolved() if event.question_id in self._questions:
                 asked = self._questions[event.question_id]
                 asked.outcome, asked.answer, asked.closed_at = event.outcome, event.answer, event.ts
+
+    def _text_of(self, step_id: str | None) -> str:
+        return "".join(self._deltas.get((step_id or "", "text"), ()))
+
+    def _folded(self, reply: ev.Reply) -> FoldedReply:
+        text = self._text_of(reply.step_id) if reply.text is None else reply.text
+        return FoldedReply(
+            reply.reply_id, text, reply.ts, reply.step_id, reply.sources, reply.files, reply.data
+        )
+
+    def _answer_as_reply(self, run: FoldedRun, answer: str, said_at: int) -> FoldedReply:
+        """Format 1 has no replies."""
+        speakers = (
+            s.id for s in reversed(run.steps) if self._text_of(s.id).strip() == answer.strip()
+        )
+        step_id = next(speakers, None)
+        return FoldedReply(step_id or run.id, answer, said_at, step_id)
 
     def _start_step(self, run: FoldedRun, event: ev.StepStart) -> None:
         kind = event.type.removesuffix("_start")

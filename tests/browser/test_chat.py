@@ -59,11 +59,11 @@ async def test_markdown_and_folded_work(page):
     fold = page.get_by_role("button", name=re.compile(r"Worked for [\d.]+ s · 1 step$"))
     await expect(fold).to_have_attribute("aria-expanded", "false")
     await expect(answer(page).locator("td").first).to_have_text("7.2")
-    await expect(page.get_by_text("Let me look.")).to_have_count(0)
+    await expect(page.locator(".answer").first).to_have_text("Let me look.")
     await fold.click()
-    await expect(page.locator(".work")).to_contain_text("Let me look.")
+    await expect(page.locator(".work")).to_contain_text("VPN drops")
     await inspect(page, "markdown")
-    for nth, copied in enumerate(["larkspur set keepalive 25\n", MARKDOWN]):
+    for nth, copied in enumerate(["larkspur set keepalive 25\n", f"Let me look.\n\n{MARKDOWN}"]):
         await page.locator(".copy").nth(nth).click()
         assert await page.evaluate("navigator.clipboard.readText()") == copied
     await page.set_viewport_size({"width": 375, "height": 720})

@@ -2,13 +2,19 @@
 
 import asyncio
 import json
+from contextlib import aclosing
 
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelFallbackMiddleware
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelFallbackMiddleware,
+    after_model,
+)
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from starlette.responses import Response
 
+from tests.capture.test_withdrawals import SECRET, guarded, replacing
 from tests.support.agents import HI, Docs, agent, pipeline
 from tests.support.logs import arrival, logged
 from tests.support.node import node
@@ -54,7 +60,16 @@ async def record_everything(hub):
     await arrival(hub, "token", nth=4)
     await hub.cancel("c")
     await run.wait()
-    return await logged(hub)
+    # Read live, since a replay would not have the text that is withdrawn.
+    events = await logged(hub)
+    guard = after_model(guarded(replacing))
+    async with aclosing(hub.events("c", after=events[-1].cursor)) as live:
+        await hub.start("c", agent([[SECRET, 0.2]], middleware=[guard]), HI)
+        async for event in live:
+            events.append(event)
+            if event.type == "run_end":
+                break
+    return events
 
 
 def folded(events):
@@ -75,7 +90,7 @@ def without_cursors(transcript):
 
 async def test_both_folds_agree_wherever_a_stream_starts_stops_or_is_trimmed(make_hub):
     events = await record_everything(make_hub(detail="debug"))
-    assert len({event.type for event in events}) == 16
+    assert len({event.type for event in events}) == 18
     cases = []
     for cut in range(1, len(events)):
         reset = Reset(reason="trimmed", cursor=events[cut - 1].cursor)

@@ -26,7 +26,8 @@ async def test_the_demo(browser):
         await inspect(page, "demo-question")
         await page.reload()
         await button(page, "7.4").click()
-        await expect(answer(page)).to_contain_text("From the article")
+        await expect(answer(page)).to_contain_text("25 seconds")
+        await expect(page.locator(".sources li").first).to_contain_text("The connection drops")
         await page.get_by_text("· 2 steps").wait_for()
         await inspect(page, "demo-done")
 

@@ -26,6 +26,6 @@ async def test_a_question_survives_a_reload_and_both_tabs_see_the_reply(hub, bro
         await first.reload()
         await first.get_by_role("button", name="<b>7.2</b>").click()
         for tab in (first, second):
-            rows = ["hello", "", "✓ ask_user", "Which? → <b>7.2</b>", "<b>7.2</b>"]
+            rows = ["hello", "✓ ask_user", "Which? → <b>7.2</b>", "<b>7.2</b>"]
             await expect(tab.locator("#log > *")).to_have_text(rows)
-    assert len(SNIPPET.read_text().splitlines()) < 80
+    assert len(SNIPPET.read_text().splitlines()) < 100

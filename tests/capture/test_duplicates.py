@@ -117,7 +117,7 @@ async def test_a_call_that_lists_its_own_callbacks_stays_in_the_tree(hub, invoke
 
 async def test_a_handler_on_the_model_alone_makes_a_run_of_each_call(hub):
     await agent(ScriptedChatModel(["ok"], callbacks=[hub.handler("c")])).ainvoke(HI)
-    assert kinds(await logged(hub)) == ["run_start", "llm_start", "llm_end", "run_end"]
+    assert kinds(await logged(hub)) == ["run_start", "llm_start", "llm_end", "reply", "run_end"]
 
 
 class Wrapper(BaseChatModel):

@@ -79,11 +79,11 @@ CALLS = {
 
 @pytest.mark.parametrize("how", CALLS)
 @pytest.mark.parametrize("host", HOSTS)
-async def test_every_agent_gives_the_same_ten_events_however_it_is_called(hub, host, how):
+async def test_every_agent_gives_the_same_eleven_events_however_it_is_called(hub, host, how):
     value = {"input": "hi"} if host == "executor" else HI
     await CALLS[how](HOSTS[host](), value, {"callbacks": [hub.handler("c")]})
     events = await logged(hub)
-    assert len(kinds(events)) == 10
+    assert len(kinds(events)) == 11
     assert text(events) == events[-1].answer == "All done."
     asked = {c.id: (c.name, c.args) for c in of(events, "llm_end")[0].tool_calls}
     assert {s.tool_call_id: (s.name, s.args) for s in of(events, "tool_start")} == asked
@@ -96,7 +96,7 @@ async def test_the_callers_own_token_stream_doubles_nothing(hub, options):
     method = graph.astream_events if "version" in options else graph.astream
     assert await drain(method(HI, config, **options))
     events = await logged(hub)
-    assert (len(kinds(events)), text(events)) == (10, "All done.")
+    assert (len(kinds(events)), text(events)) == (11, "All done.")
 
 
 async def test_lcel_shows_only_models_and_named_chains(hub, invoke):

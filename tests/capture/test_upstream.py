@@ -4,6 +4,7 @@ When an upgrade breaks the suite, a failure here names the cause.
 """
 
 from contextvars import copy_context
+from typing import TypedDict
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -11,8 +12,12 @@ from langchain_core.messages import AIMessageChunk
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_stream_writer
+from langgraph.func import entrypoint
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import create_react_agent
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
+from langgraph_supervisor.handoff import create_handoff_back_messages
 from pydantic import BaseModel
 
 from tests.support.agents import HI, agent, pipeline
@@ -54,6 +59,64 @@ def test_two_tap_methods_are_what_switches_streaming_on():
     for handler in (plain, tapping):
         ScriptedChatModel(["a b"]).invoke("hi", {"callbacks": [handler]})
     assert (plain.tokens, tapping.tokens[:2]) == ([], ["a", " b"])
+
+
+def test_a_handlers_class_is_asked_after_the_model_has_started():
+    class Deciding(Recorder):
+        has_started = False
+        __class__ = property(lambda self: Tapping if self.has_started else Recorder)
+
+        def on_chat_model_start(self, *_, **__):
+            self.has_started = True
+
+    ScriptedChatModel(["a b"]).invoke("hi", {"callbacks": [handler := Deciding()]})
+    assert handler.tokens
+
+
+def test_a_nodes_config_says_whether_it_is_a_subgraph_and_what_its_graph_holds():
+    class Asking(BaseCallbackHandler):
+        def on_chain_start(self, serialized, inputs, *, name, **_):
+            if name == "inner":
+                seen.append((upstream.is_subgraph_with_messages(), upstream.graph_lacks_messages()))
+
+    seen, inner = [], pipeline(n=lambda _: None).with_config(run_name="inner")
+
+    class Other(TypedDict):
+        x: int
+
+    for graph in (
+        pipeline(a=inner),
+        pipeline(a=lambda state: inner.invoke(state)),
+        pipeline(None, Other, a=inner),
+    ):
+        graph.invoke(HI | {"x": 1}, {"callbacks": [Asking()]})
+    assert seen == [(True, False), (False, False), (True, True)]
+
+
+def test_a_nodes_triggers_say_whether_its_input_is_the_state():
+    given = {}
+
+    def note(state, config):
+        given[config["metadata"]["langgraph_node"]] = upstream.is_given_the_state(
+            config["metadata"]
+        )
+
+    graph = StateGraph(MessagesState).add_node("plain", note).add_node("sent", note)
+    graph.add_conditional_edges(START, lambda _: ["plain", Send("sent", {})]).compile().invoke(HI)
+    entrypoint()(note).invoke(HI)
+    assert given == {"plain": True, "sent": False, "note": False}
+
+
+def test_a_graph_takes_a_stream_writer_from_its_config():
+    written, graph = [], pipeline(n=lambda _: get_stream_writer()("x"))
+    graph.invoke(HI, upstream.stream_writer_config(graph, written.append))
+    assert written == ["x"]
+
+
+def test_a_message_says_whether_a_model_or_a_supervisor_wrote_it():
+    assert upstream.is_from_a_model(ScriptedChatModel(["a"]).invoke("hi"))
+    assert not upstream.is_from_a_model(AIMessageChunk("a"))
+    assert upstream.is_hand_back(create_handoff_back_messages("a", "b")[0])
 
 
 def test_streaming_repairs_a_cut_off_call():

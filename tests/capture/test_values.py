@@ -11,17 +11,21 @@ from uuid import uuid4
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import StructuredTool, tool
+from langgraph.config import get_store, get_stream_writer
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.store.memory import InMemoryStore
 from pydantic import BaseModel, Field, SecretStr
 
-from tests.support.agents import HI, agent, search
-from tests.support.logs import kinds, logged, one, outline
+from tests.support.agents import HI, agent, call_then_echo, search
+from tests.support.logs import kinds, logged, one, outline, turn
+from thinkwire import emit
 from thinkwire.capture import models, tools
-from thinkwire.capture.display import FIELD_BYTES, display
+from thinkwire.capture.display import CUT, FIELD_BYTES, display
 from thinkwire.capture.masking import is_secret, mask_text, unmask
 from thinkwire.capture.react import ReActSplitter
 from thinkwire.events import encode
-from thinkwire.testing import call
+from thinkwire.testing import ScriptedChatModel, call
 
 
 def strict(value):
@@ -162,3 +166,64 @@ async def test_a_fault_of_ours_neither_fails_the_agent_nor_loses_the_end(
     assert result["messages"][-1].text == "a b c"
     assert kinds(await logged(hub))[-1] == "run_end"
     assert len(caplog.records) == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ('curl -H "Authorization: Bearer abc" x', 'curl -H "Authorization: Bearer [masked]" x'),
+        ("x-api-key:abc\r\nX-Trace: 7", "x-api-key:[masked]\r\nX-Trace: 7"),
+        ("Cookie: a=1; b=2\nHost: h", "Cookie: [masked]\nHost: h"),
+        ("https://bot:p@w@host/a@b", "https://bot:[masked]@host/a@b"),
+        ("redis://:pw@host:6379", "redis://:[masked]@host:6379"),
+        ("/find?q=a&api_key=abc&page=2", "/find?q=a&api_key=[masked]&page=2"),
+        ("https://h/#access_token=abc", "https://h/#access_token=[masked]"),
+        ("https://h/?X-Amz-Signature=abc", "https://h/?X-Amz-Signature=[masked]"),
+        ("https://h:8080/a?max_tokens=9 or a@b.org", None),
+        ("Token: a unit of text. Cookie: a biscuit.", None),
+    ],
+)
+def test_secrets_in_headers_and_addresses_are_masked(written, shown):
+    assert display({"command": written}) == {"command": shown or written}
+
+
+async def test_emitted_data_is_whole_or_absent(hub):
+    points = [{"x": n, "y": n / 7} for n in range(20_000)]
+    with hub.run("c"):
+        emit("chart", points)
+        emit("dump", "x" * 2**20)
+    events = await logged(hub)
+    assert (one(events, "custom").data, one(events, "warning").code) == (points, "too_large")
+
+
+async def test_a_long_prompt_keeps_its_system_message_and_its_newest(make_hub):
+    hub = make_hub(detail="debug")
+    history = [("user", f"{n} " + "x" * 1000) for n in range(36)]
+    with hub.run("c"):
+        ScriptedChatModel(["Ok."]).invoke([("system", "Be brief."), *history])
+    system, *rest = one(await logged(hub), "llm_start").messages
+    assert (system["text"], rest[0], rest[-1]["text"]) == ("Be brief.", CUT, history[-1][1])
+
+
+async def test_a_call_whose_id_is_empty_keeps_its_arguments(hub, invoke):
+    await invoke(hub, agent([call("search", query="q") | {"id": ""}, "Ok."], [search]), HI)
+    assert one(await logged(hub), "tool_start").args == {"query": "q"}
+
+
+@pytest.mark.parametrize("wrap", [lambda graph: graph, lambda graph: graph | (lambda out: out)])
+async def test_what_the_stream_writer_is_given_arrives(hub, wrap):
+    @tool
+    def crawl() -> str:
+        """Crawl."""
+        get_stream_writer()("Reading")
+        get_stream_writer()({"status": "page 3 of 12"})
+        return type(get_store()).__name__
+
+    inner = agent(call_then_echo(lambda: call("crawl")), [crawl])
+    graph = StateGraph(MessagesState).add_node("inner", inner).add_edge(START, "inner")
+    run = await turn(hub, wrap(graph.compile(store=InMemoryStore())))
+    events = await logged(hub)
+    progress, custom = one(events, "progress"), one(events, "custom")
+    assert (progress.text, custom.data) == ("Reading", {"status": "page 3 of 12"})
+    assert progress.step_id == custom.step_id == one(events, "tool_start").step_id
+    assert run.answer == "InMemoryStore"

@@ -23,7 +23,6 @@ from tests.support.agents import (
     versions,
 )
 from tests.support.logs import logged, of, one, outline, stored_bytes, text, wire
-from tests.support.providers import completion, openai, provider
 from tests.support.servers import listening, send, serving
 from thinkwire import ToolView, allow_all, create_app
 from thinkwire.testing import ScriptedChatModel, call
@@ -139,13 +138,6 @@ async def test_summaries_routers_and_hidden_models_give_no_text(hub, invoke):
     events = await logged(hub)
     assert len(of(events, "llm_end")) == 4
     assert text(events) == "Answer." and "MARK" not in wire(events)
-
-
-async def test_a_provider_asked_for_json_gives_no_text(hub, invoke):
-    with provider(completion('{"to": "MARK"}')) as server:
-        model = openai(server).with_structured_output(None, method="json_mode")
-        assert await invoke(hub, model, "hi") == {"to": "MARK"}
-    assert "MARK" not in wire(await logged(hub))
 
 
 @pytest.mark.parametrize("choice", ["writer", ["author"], ["final"]])

@@ -43,7 +43,7 @@ class Flaky(MemoryStore):
 async def test_a_turn_whose_start_is_in_doubt_runs_once(make_hub, lands):
     hub = make_hub(Flaky(lands, 0.4))
     assert (await (await hub.start("c", agent(["ok"]), HI)).wait()).answer == "ok"
-    assert len(await logged(hub)) == 5
+    assert len(await logged(hub)) == 6
 
 
 async def test_a_start_that_was_refused_is_not_stored_later(make_hub, monkeypatch):

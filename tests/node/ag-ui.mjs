@@ -13,9 +13,9 @@ async function run(parameters, onText = () => {}) {
     onEvent: ({ event }) => void events.push(event),
     onTextMessageContentEvent: () => void onText(),
     onRunErrorEvent: () => void endings.push("error"),
-    onRunFinishedEvent: ({ event: { outcome } }) => {
+    onRunFinishedEvent: ({ event: { outcome, metadata } }) => {
       interrupts = outcome.interrupts ?? [];
-      endings.push({ success: "done", interrupt: "question", cancelled: "stopped" }[outcome.type]);
+      endings.push({ success: metadata?.finishReason.replace("stop", "done"), interrupt: "question", cancelled: "stopped" }[outcome.type]);
     },
   });
 }

@@ -16,7 +16,7 @@ const connect = (messages) =>
       ai.lastAssistantMessageIsCompleteWithApprovalResponses(state),
     onToolCall: ({ toolCall }) => assert.equal(toolCall.toolName, "ask_user"),
     onFinish: ({ isError, isAbort, finishReason }) => {
-      const ending = { stop: "done", "tool-calls": "question" }[finishReason] ?? "stopped";
+      const ending = { stop: "done", "tool-calls": "question" }[finishReason] ?? finishReason ?? "stopped";
       if (!isAbort) endings.push(isError ? "error" : ending);
     },
   });

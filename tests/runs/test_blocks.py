@@ -19,10 +19,10 @@ def two_tools():
     return agent([[call("search", query="vpn"), call("versions")], "All done."], [search, versions])
 
 
-async def test_a_two_tool_turn_is_ten_events(hub, invoke):
+async def test_a_two_tool_turn_is_eleven_events(hub, invoke):
     await invoke(hub, two_tools(), HI)
     events = await logged(hub)
-    assert len(kinds(events)) == 10
+    assert len(kinds(events)) == 11
     assert sorted(outline(events)) == ["llm", "llm", "search", "versions"]
     assert text(events) == events[-1].answer == "All done."
 

@@ -17,6 +17,16 @@ from thinkwire import StoreUnavailable, create_app
 from thinkwire.events import encode
 
 
+def assert_is_whole(transcript, recorded):
+    """Format 1 has no replies, so its answers stand in for them."""
+    for run, then in zip(transcript["runs"], recorded["runs"], strict=True):
+        if "replies" not in then:
+            replies = run.pop("replies")
+            said = [(then["answer"], then["steps"][-1]["id"])] if "answer" in then else []
+            assert [(reply["text"], reply["step_id"]) for reply in replies] == said
+    assert transcript == recorded
+
+
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])
 async def test_a_recorded_chat_opens_and_its_pause_resumes(
@@ -37,7 +47,7 @@ async def test_a_recorded_chat_opens_and_its_pause_resumes(
 
     hub = make_hub(url)
     async with chatting(hub, folder) as client:
-        assert (await client.get("/channels/c")).json() == recorded
+        assert_is_whole((await client.get("/channels/c")).json(), recorded)
         [listed] = (await client.get("/channels")).json()["channels"]
         assert (listed["title"], listed["status"]) == ("héllo 世界", "waiting")
         assert await send(client, "héllo 世界", id="m1") == recorded["runs"][0]["id"]
@@ -70,7 +80,7 @@ def format_1(store_url, request):
 async def test_format_1_opens_whole(make_hub, format_1):
     hub = make_hub(format_1)
     expected = json.loads((FORMATS / "1.transcript.json").read_text(encoding="utf-8"))
-    assert json.loads(encode(await hub.transcript("c", user="ann"))) == expected
+    assert_is_whole(json.loads(encode(await hub.transcript("c", user="ann"))), expected)
     assert [channel.title for channel in (await hub.channels(user="ann")).channels] == [
         "héllo 世界"
     ]

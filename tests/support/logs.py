@@ -83,6 +83,32 @@ async def stored_bytes(hub, channel="c"):
     return b"\n".join([page.state, *page.entries]).decode()
 
 
+async def turn(hub, runnable, value=None, channel="c"):
+    """Run a turn to its end, and give it as the transcript has it."""
+    value = {"messages": [("user", "hi")]} if value is None else value
+    await (await hub.start(channel, runnable, value, message="hi")).wait()
+    await logged(hub, channel)
+    return (await hub.transcript(channel)).runs[-1]
+
+
+async def resumed(hub, runnable, answer="yes", channel="c"):
+    """Answer the open questions, and run the turn on."""
+    for question in (await hub.transcript(channel)).runs[-1].questions:
+        if not question.outcome:
+            await hub.answer(channel, question.id, answer)
+    await (await hub.start(channel, runnable, await hub.resume_command(channel))).wait()
+    await logged(hub, channel)
+    return (await hub.transcript(channel)).runs[-1]
+
+
+def said(run):
+    return [reply.text for reply in run.replies]
+
+
+def warnings(run):
+    return [note.code for note in run.notes if note.type == "warning"]
+
+
 def live_runs(hub):
     return hub._worker.runs
 

@@ -11,12 +11,15 @@ from langchain_openai import ChatOpenAI
 
 @contextmanager
 def provider(*replies, pause=0):
-    """Answers each request with the next list of events."""
+    """Answers each request with the next list of events, or the next function of the request."""
     remaining = list(replies)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            if callable(remaining[0]):
+                self.respond(*remaining.pop(0)(self.path, server.requests[-1]))
+                return
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")
             self.end_headers()
@@ -27,6 +30,13 @@ def provider(*replies, pause=0):
                     server.hung_up.wait(pause)
             except OSError:
                 server.hung_up.set()
+
+        def respond(self, status, headers, body):
+            self.send_response(status)
+            for name, value in (headers | {"Content-Length": len(body)}).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
 
         def log_message(self, *_):
             pass
@@ -47,10 +57,9 @@ def openai(server, **options):
     return ChatOpenAI(model="gpt-test", base_url=server.url, api_key="MARK-key", **options)
 
 
-def anthropic(server):
-    return ChatAnthropic(
-        model="claude-test", base_url=server.url, api_key="MARK-key", max_tokens=99, max_retries=0
-    )
+def anthropic(server, **options):
+    options = {"max_tokens": 99, "max_retries": 0, **options}
+    return ChatAnthropic(model="claude-test", base_url=server.url, api_key="MARK-key", **options)
 
 
 def completion(*deltas, finish="stop"):

@@ -54,9 +54,11 @@ async def serving(app, port=0):
         async with client_for(f"http://127.0.0.1:{listener.getsockname()[1]}") as client:
             yield client
     finally:
-        for connection in list(server.server_state.connections):
-            connection.transport.abort()
         server.should_exit = True
+        while not task.done():  # A browser may connect again before the server has noticed.
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
+            await asyncio.wait([task], timeout=0.02)
         await task
 
 

@@ -40,7 +40,11 @@ def requests_to(app, question_id):
         },
     }
     return [
-        (method, route.path.format(id="c"), bodies[route.path] if method == "POST" else None)
+        (
+            method,
+            route.path.format(id="c", file_id="f"),
+            bodies[route.path] if method == "POST" else None,
+        )
         for route in app.routes
         for method in route.methods - {"HEAD"}
         if route.path not in PUBLIC

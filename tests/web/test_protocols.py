@@ -7,13 +7,15 @@ import tracemalloc
 import pytest
 from ag_ui.core import Event
 from langchain.agents import middleware
-from langchain_core.messages import AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 from pydantic import TypeAdapter
 
+from tests.capture import test_withdrawals as withdrawals
 from tests.capture.test_duplicates import flaky
+from tests.capture.test_replies import asking, saying
 from tests.support.agents import (
     HI,
     Docs,
@@ -22,8 +24,10 @@ from tests.support.agents import (
     pipeline,
     search,
     side_by_side,
+    speaker,
     versions,
 )
+from tests.support.dialects.parts import PNG_BASE64
 from tests.support.logs import arrival, logged, of, stored_bytes
 from tests.support.node import node
 from tests.support.servers import serving
@@ -282,3 +286,76 @@ async def test_a_huge_body_costs_a_few_times_its_size_and_only_briefly(hub, rout
             tracemalloc.stop()
     assert response.status_code == (200 if junk == "content of old messages" else 422)
     assert peak < 6 * len(body) and held < 2 * len(body)
+
+
+async def test_every_reply_is_text_once(play):
+    graph = pipeline(
+        InMemorySaver(), a=saying("One."), b=speaker(["Two."]), c=asking, d=saying("End.")
+    )
+    result = await play(graph, SAY | {"then": "reload"}, {"answer": "yes"})
+    assert (result["texts"], result["endings"]) == (["One.", "Two.", "End."], ["question", "done"])
+
+
+@pytest.mark.parametrize("guard", [withdrawals.replacing, withdrawals.raising])
+async def test_withdrawn_text_is_taken_back(play, guard):
+    def judge_then_guard(state, runtime):
+        ScriptedChatModel(["Verdict."]).invoke("x")
+        return withdrawals.guarded(guard)(state)
+
+    script = [["Looking.", call("search", query="q")], withdrawals.SECRET]
+    graph = agent(script, [search], middleware=[middleware.after_agent(judge_then_guard)])
+    result = await play(graph, SAY)
+    left = [withdrawals.SORRY] * (guard is withdrawals.replacing)
+    assert (result["texts"], result["results"]) == (
+        ["Looking.", "Verdict.", *left],
+        {"search": [""]},
+    )
+
+
+@pytest.mark.parametrize("draft", [speaker, lambda texts: saying(*texts)])
+async def test_a_draft_is_taken_back_after_its_review(play, draft):
+    def review(state):
+        interrupt("Send it?")
+        return {"messages": withdrawals.replacing(state["messages"])}
+
+    graph = pipeline(InMemorySaver(), a=saying("Hi."), b=draft([withdrawals.SECRET]), c=review)
+    result = await play(graph, SAY, {"answer": "no"})
+    assert (result["texts"], result["endings"]) == (
+        ["Hi.", withdrawals.SORRY],
+        ["question", "done"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "reason", "shown", "ending"),
+    [
+        ("Take two", "length", "Take two", "length"),
+        ("", "content_filter", "content filter", "content-filter"),
+        ("", "refusal", "declined", "content-filter"),
+        ("", "stop", "without a reply", "other"),
+    ],
+)
+async def test_no_turn_ends_blank_or_falsely_complete(play, text, reason, shown, ending):
+    message = AIMessageChunk(text, response_metadata={"finish_reason": reason})
+    result = await play(agent([message]), SAY)
+    [said] = result["texts"]
+    assert shown in said and result["endings"] == [ending]
+
+
+async def test_sources_files_and_data(play):
+    notes = [
+        {"type": "citation", "url": "https://example.org/a"},
+        {"type": "citation", "title": "B"},
+    ]
+    cited = AIMessage([{"type": "text", "text": "So.", "annotations": notes}])
+    image = AIMessage([{"type": "image", "base64": PNG_BASE64, "mime_type": "image/png"}])
+    graph = pipeline(n=saying(cited, image)) | (lambda s: s | {"structured_response": {"n": 7}})
+    result = await play(graph, SAY)
+    if play.protocol == "ai-sdk":
+        _, _, link, document, file, data = [p for p in result["events"] if p["type"] != "data-step"]
+        assert (link["url"], document["title"]) == ("https://example.org/a", "B")
+        assert (file["url"].rpartition("/")[0], data["data"]) == ("/channels/c/files", {"n": 7})
+    else:
+        cited, image, data = [e["value"] for e in result["events"] if e.get("name") == "reply"]
+        assert (len(cited["sources"]), data["data"]) == (2, {"n": 7})
+        assert result["texts"][1] == f"![image.png]({image['files'][0]['url']})"

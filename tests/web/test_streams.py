@@ -80,7 +80,7 @@ async def test_a_run_goes_on_unwatched_and_a_reconnect_gets_the_rest(hub):
         async with listening(client, cursor=first.cursor) as second:
             await second.until("run_end")
     assert text(first.events) + text(second.events) == TEN
-    assert kinds(second.events) == ["llm_end", "run_end"]
+    assert kinds(second.events) == ["llm_end", "reply", "run_end"]
 
 
 async def test_a_stalled_reader_holds_up_nobody_and_catches_up(hub):

@@ -3,7 +3,7 @@
 import { html, LitElement, nothing, type PropertyValues } from "lit";
 import { repeat } from "lit/directives/repeat.js";
 
-import { Chat, type ChannelEvent, type Endpoint, type Snapshot } from "../client.js";
+import { Chat, type ChannelEvent, type Endpoint, type Run, type Snapshot } from "../client.js";
 import { randomId } from "../http.js";
 import { icon } from "../icons.js";
 import { theme } from "../theme.js";
@@ -58,6 +58,8 @@ export class ChatElement extends LitElement {
   #words = defaultStrings;
   #unsubscribe: (() => void) | undefined;
   #focusedQuestion: string | undefined;
+  /** The run whose end is yet to be announced. */
+  #ended: string | undefined;
   #lastScroll = 0;
   readonly #growth = new ResizeObserver(() => this.following && this.#scrollToEnd());
 
@@ -97,6 +99,8 @@ export class ChatElement extends LitElement {
     }
     if (this.isConnected) this.#unsubscribe ??= this.#chat.subscribe(() => this.requestUpdate());
     const { runs } = this.#chat.getSnapshot();
+    const ended = this.#ended && runs.findLast((run) => [run.id, ...(run.resumed_as ?? [])].includes(this.#ended!));
+    if (ended) this.#announce(ended);
     this.outbox = this.outbox.filter(({ id }) => !runs.some((run) => run.message?.id === id));
   }
 
@@ -118,15 +122,21 @@ export class ChatElement extends LitElement {
     });
   }
 
+  /** Screen readers get the replies once and whole, not token by token. */
+  #announce({ replies, notes, error, status }: Run): void {
+    const words = this.#words;
+    const problems = [...notes.filter((note) => note.type === "warning"), ...(error ? [error] : [])];
+    const said = replies.map(({ text }) => text).join("\n").slice(0, 2000);
+    const ending = status === "cancelled" ? words.cancelled : words.ok;
+    const lines = [said, ...new Set(problems.map(({ code, message }) => words.explain(code, message)))];
+    this.#ended = undefined;
+    if (status !== "paused") this.announcement = lines.filter(Boolean).join("\n") || ending;
+  }
+
   #onEvent = (event: ChannelEvent): void => {
-    // Screen readers get the reply once and whole, not token by token.
     if (event.type === "run_start") this.announcement = this.#words.working;
     if (event.type === "run_end") this.problem = undefined;
-    if (event.type === "run_end" && event.status !== "paused") {
-      const { answer, error, status } = event;
-      const ending = status === "cancelled" ? this.#words.cancelled : this.#words.ok;
-      this.announcement = answer?.slice(0, 2000) ?? (error ? this.#words.explain(error.code, error.message) : ending);
-    }
+    if (event.type === "run_end") this.#ended = event.run_id;
     this.dispatchEvent(new CustomEvent("thinkwire-event", { detail: event, bubbles: true, composed: true }));
   };
 

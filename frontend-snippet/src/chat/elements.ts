@@ -1,4 +1,5 @@
 import { ChatElement } from "./chat.js";
+import { FileElement } from "./file.js";
 import { MarkdownElement } from "./markdown.js";
 import { PageElement } from "./page.js";
 import { QuestionElement } from "./question.js";
@@ -7,6 +8,7 @@ import { TimerElement } from "./work.js";
 
 const elements = {
   "thinkwire-markdown": MarkdownElement,
+  "thinkwire-file": FileElement,
   "thinkwire-timer": TimerElement,
   "thinkwire-question": QuestionElement,
   "thinkwire-turn": TurnElement,

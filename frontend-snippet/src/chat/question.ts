@@ -137,7 +137,7 @@ export class QuestionElement extends LitElement {
   }
 }
 
-function facts(entries: [string, unknown][]) {
+export function facts(entries: [string, unknown][]) {
   if (!entries.length) return nothing;
   const fact = ([key, value]: [string, unknown]) => html`<dt>${humanize(key)}</dt><dd dir="auto">${block(value)}</dd>`;
   return html`<dl class="facts" tabindex="0">${entries.map(fact)}</dl>`;

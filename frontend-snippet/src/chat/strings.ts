@@ -28,6 +28,9 @@ export const defaultStrings = {
   copied: "Copied",
   image: "Image",
   code: "Code",
+  sources: (count: number) => `${count} ${count === 1 ? "source" : "sources"}`,
+  page: (page: number | string) => `page ${page}`,
+  save: "Save",
 
   yourAnswer: "Your answer",
   orType: "or type…",

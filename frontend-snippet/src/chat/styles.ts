@@ -62,6 +62,19 @@ const work = css`
   .progress { margin-inline-start: 1.5em; }
 `;
 
+const replies = css`
+  .files { display: flex; flex-wrap: wrap; gap: 0.5rem; align-items: end; }
+  thinkwire-file { display: grid; gap: 0.4rem; justify-items: start; max-width: 100%; }
+  thinkwire-file canvas { max-width: 100%; max-height: 24rem; border-radius: calc(var(--radius) * 0.8); object-fit: contain; }
+  .file { display: flex; gap: 0.5em; align-items: center; max-width: 100%; padding: 0.35em 0.75em; border: 1px solid var(--border); border-radius: calc(var(--radius) * 0.66); color: var(--text); font-size: 0.92em; text-decoration: none; }
+  .file span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+  .file :is(small, svg) { flex: none; }
+  .sources { color: var(--muted); font-size: 0.9em; }
+  .sources summary { display: flex; gap: 0.4em; align-items: center; width: fit-content; }
+  .sources ol { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.35em; margin: 0.35em 0 0; padding-inline-start: 2.6em; }
+  .sources p { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+`;
+
 const cards = css`
   .card { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.7rem; padding: 0.9rem 1rem; border: 1px solid var(--accent); border-radius: var(--radius); outline: 0; box-shadow: 0 0 0 3px color-mix(in srgb, var(--accent) 12%, transparent); }
   .card.closed { gap: 0.1rem; padding: 0.55rem 0.9rem; border-color: var(--border); box-shadow: none; font-size: 0.92em; }
@@ -105,4 +118,4 @@ const markdown = css`
   th { font-weight: 600; }
 `;
 
-export const chatStyles = [layout, work, cards, markdown];
+export const chatStyles = [layout, work, replies, cards, markdown];

@@ -1,17 +1,25 @@
-/** One run: the user's message, the work, the questions and the answer. */
+/** One run: the user's message, the work, the questions and the replies. */
 
 import { html, LitElement, nothing } from "lit";
 import { repeat } from "lit/directives/repeat.js";
 
 import type { Chat } from "../client.js";
+import { block } from "../format.js";
 import { icon } from "../icons.js";
-import type { Run } from "../transcript.js";
+import type { Question, Reply, Run } from "../transcript.js";
 import { copyButton } from "./markdown.js";
+import { replyView } from "./reply.js";
 import type { Strings } from "./strings.js";
 import { Work } from "./work.js";
 
 export function bubble(text: string, strings: Strings) {
   return html`<p class="bubble" dir="auto"><span class="unseen">${strings.you}: </span>${text}</p>`;
+}
+
+/** Within one millisecond a reply comes first, as it does before the question that follows it. */
+function inOrder(replies: Reply[], questions: Question[]): (Reply | Question)[] {
+  const time = (item: Reply | Question) => ("asked_at" in item ? item.asked_at : item.said_at);
+  return [...replies, ...questions].sort((a, b) => time(a) - time(b));
 }
 
 export class TurnElement extends LitElement {
@@ -28,21 +36,26 @@ export class TurnElement extends LitElement {
   }
 
   override render() {
-    const { run, strings, chat } = this;
+    const { run, strings } = this;
     const work = new Work(run, strings);
-    const answer = run.answer ?? work.reply?.text;
     const running = run.status === "running";
+    const { draft } = work;
+    const replies = draft ? [...run.replies, { id: draft.id, text: draft.text!, said_at: draft.ended_at ?? Infinity }] : run.replies;
+    const said = replies.map(({ text, data }) => text || (data === undefined ? "" : block(data))).filter(Boolean);
     return html`
       ${run.message ? bubble(run.message.text, strings) : nothing}
-      ${work.isEmpty && (answer || !running || work.isWaiting) ? nothing : this.#work(work)}
-      ${repeat(run.questions, ({ id }) => id, (question) =>
-        html`<thinkwire-question .chat=${chat} .question=${question} .strings=${strings}></thinkwire-question>`)}
-      ${answer
-        ? html`<thinkwire-markdown class="answer" dir="auto" .strings=${strings} .content=${[answer, running]}></thinkwire-markdown>`
-        : nothing}
+      ${work.isEmpty && (replies.length || !running || work.isWaiting) ? nothing : this.#work(work)}
+      ${repeat(inOrder(replies, run.questions), ({ id }) => id, (item) => this.#item(item, running && item.id === draft?.id))}
       ${this.#notices()}
-      ${answer && !running ? copyButton(() => answer, strings) : nothing}
+      ${said.length && !running ? copyButton(() => said.join("\n\n"), strings) : nothing}
     `;
+  }
+
+  #item(item: Reply | Question, streaming: boolean) {
+    const { chat, strings } = this;
+    return "asked_at" in item
+      ? html`<thinkwire-question .chat=${chat} .question=${item} .strings=${strings}></thinkwire-question>`
+      : replyView(item, streaming, chat, strings);
   }
 
   #work(work: Work) {

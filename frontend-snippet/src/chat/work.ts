@@ -25,8 +25,9 @@ export class TimerElement extends HTMLElement {
 }
 
 export class Work {
-  /** The model call whose text stands as the answer, and so is not part of the work. */
-  readonly reply: Step | undefined;
+  /** The model call whose text may yet become a reply, or that was stopped before it could. */
+  readonly draft: Step | undefined;
+  readonly #said: Set<string | undefined>;
   readonly #run: Run;
   readonly #strings: Strings;
   readonly #byId: Map<string, Step>;
@@ -37,7 +38,8 @@ export class Work {
     this.#strings = strings;
     this.#byId = new Map(run.steps.map((step) => [step.id, step]));
     this.#children = groupBy(run.steps, (step) => this.#byId.get(step.parent_id ?? "")?.id);
-    this.reply = this.#findReply();
+    this.#said = new Set(run.replies.map(({ step_id }) => step_id));
+    this.draft = this.#findDraft();
   }
 
   get isWaiting(): boolean {
@@ -70,15 +72,20 @@ export class Work {
     return html`${this.#list(undefined)}${progress ? html`<p class="progress">${progress}</p>` : nothing}`;
   }
 
-  #findReply(): Step | undefined {
-    const { steps, answer, status } = this.#run;
-    const spoken = steps.filter((step) => step.text && !step.tool_calls && !this.#inAction(step));
-    if (answer) return spoken.findLast((step) => step.text!.trim() === answer.trim());
-    const last = spoken.at(-1);
-    if (!last || status === "completed") return last;
-    // Text that more work follows was not the answer after all.
+  #findDraft(): Step | undefined {
+    const { steps, status } = this.#run;
+    if (status === "completed") return undefined;
+    const last = steps.findLast((step) => step.text && !this.#inAction(step));
+    if (!last || this.#said.has(last.id)) return undefined;
+    // Text that more work follows, and that is no reply by then, was working text.
     const followed = steps.slice(steps.indexOf(last) + 1).some((step) => step.parent_id !== last.id);
-    return followed && last.status === "ok" ? undefined : last;
+    const outdated = this.#run.replies.some(({ said_at }) => said_at >= last.ended_at!);
+    return (followed || outdated) && last.status === "ok" ? undefined : last;
+  }
+
+  /** Its text stands in the conversation, and so is not part of the work. */
+  #speaks(step: Step): boolean {
+    return step === this.draft || this.#said.has(step.id);
   }
 
   #inAction(step: Step): boolean {
@@ -99,7 +106,7 @@ export class Work {
     const children = this.#children.get(step.id);
     if (children?.some((child) => this.#shows(child))) return true;
     if (step.kind === "chain") return !children;
-    return !!step.reasoning || (step !== this.reply && (!!step.text || step.status === "running"));
+    return !!step.reasoning || (!this.#speaks(step) && (!!step.text || step.status === "running"));
   }
 
   #list(parentId: string | undefined): TemplateResult | typeof nothing {
@@ -121,7 +128,7 @@ export class Work {
 
   #thought(step: Step): unknown {
     if (step.status === "error") return this.#row(step);
-    const text = step === this.reply ? undefined : step.text;
+    const text = this.#speaks(step) ? undefined : step.text;
     if (!step.text && !step.reasoning && step.status === "running") {
       return html`<p class="thinking">${this.#strings.thinking}</p>`;
     }

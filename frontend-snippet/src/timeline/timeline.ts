@@ -107,12 +107,16 @@ class TimelineElement extends LitElement {
     </section>`;
   }
 
-  #outcome({ questions, notes, answer, error }: Run) {
+  #outcome({ questions, notes, replies, error }: Run) {
     const lines = [
       ...questions.map((q) => ["question", `${q.text} → ${inline(q.answer) || (q.outcome ?? "open")}`]),
       ...notes.filter((note) => note.type === "warning").map((note) => ["warning", note.message]),
       ["error", error && `${error.code}: ${error.message}`],
-      ["answer", answer],
+      ...replies.flatMap(({ text, data, sources = [], files = [] }) => [
+        ["reply", text],
+        ["data", inline(data)],
+        ...[...sources.map((source) => ["source", inline(source)]), ...files.map((file) => ["file", inline(file)])],
+      ]),
     ].filter(([, text]) => text);
     return lines.length ? html`<dl class="stored">${lines.map(([name, text]) => html`<dt>${name}</dt><dd>${text}</dd>`)}</dl>` : nothing;
   }

@@ -3,7 +3,6 @@
 The default detail level shows only the former, and callbacks don't tell them apart.
 """
 
-from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,6 @@ from langgraph.types import Command
 from thinkwire.capture.messages import messages_in
 
 _LONGEST_QUERY = 2000
-_PENDING_CALLS = 256
-"""More than a model makes at once, and so more than can be waiting at a pause."""
 
 
 def is_resume(graph_input: Any) -> bool:
@@ -46,14 +43,13 @@ class Calls:
         """The ids of calls that returned a `Command`."""
         self.latest_withheld = False
         """Whether the latest model's output was withheld."""
-        self._replies: deque[str] = deque(maxlen=16)
         self._by_id: dict[str, list[Call]] = {}
         self._unstarted: dict[Call, None] = {}
         self._edits: list[dict[str, Any]] = []
         self._written: set[str] = set()
 
     def add(self, call: Call) -> None:
-        if call.id:
+        if call.id is not None:
             # Providers reuse ids. A call that has started is needed only until then.
             waiting = [known for known in self._by_id.get(call.id, ()) if not known.started]
             self._by_id[call.id] = [*waiting[-8:], call]
@@ -63,7 +59,8 @@ class Calls:
 
     def find(self, call_id: str | None, name: str, args: Any) -> Call | None:
         """The call that a tool is starting on, or for a retry, has started on before."""
-        known = [call for call in self._by_id.get(call_id or "", ()) if call.name == name]
+        candidates = () if call_id is None else self._by_id.get(call_id, ())
+        known = [call for call in candidates if call.name == name]
         if not known:
             return None
         call = max(
@@ -74,8 +71,7 @@ class Calls:
         return call
 
     def shown_ids(self) -> list[str]:
-        ids = [call_id for call_id, calls in self._by_id.items() if calls[-1].shown]
-        return ids[-_PENDING_CALLS:]
+        return [call_id for call_id, calls in self._by_id.items() if calls[-1].shown]
 
     def recalled_ids(self) -> set[str]:
         return {call_id for call_id, calls in self._by_id.items() if calls[-1].recalled}
@@ -135,14 +131,10 @@ class Calls:
                 if isinstance(text, str) and len(text) <= _LONGEST_QUERY:
                     self._written.add(text.strip())
 
-    def note_reply(self, text: str, *, shown: bool, withheld: bool) -> None:
-        self._replies.append(text)
+    def note_model_text(self, text: str, *, shown: bool, withheld: bool) -> None:
         self.latest_withheld = withheld
         if shown:
             self.note_written(text)
-
-    def is_model_text(self, text: str) -> bool:
-        return any(text in reply for reply in self._replies)
 
     def was_written(self, text: str) -> bool:
         return text.strip() in self._written

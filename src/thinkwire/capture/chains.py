@@ -14,10 +14,13 @@ from langgraph.types import Interrupt
 
 from thinkwire import events as ev
 from thinkwire.capture import upstream
-from thinkwire.capture.answers import answer_in, output_in
+from thinkwire.capture.answers import answer_in, new_messages, output_in, structured_response_in
 from thinkwire.capture.calls import Call, is_resume
-from thinkwire.capture.display import display
+from thinkwire.capture.display import TooLarge, display, display_data
+from thinkwire.capture.graph_messages import GraphMessages, NodeMessages, say_returned
 from thinkwire.capture.messages import messages_in, text_of, trailing_results
+from thinkwire.capture.replies import Utterance
+from thinkwire.capture.speech import spoken_text
 from thinkwire.capture.tools import ToolSpan, report_unrun_calls, same_input
 from thinkwire.capture.tree import Span, Start
 from thinkwire.ids import digest
@@ -49,6 +52,11 @@ class ChainSpan(Span):
     """Known only once its first node starts: until then a graph looks like any other chain."""
     _input: Any = None
     _is_factory_agent = _routes_direct_results = _wrote_output = False
+    _wrote_structured_response = False
+    _messages: GraphMessages | None = None
+    """On a graph."""
+    _writes: NodeMessages | None = None
+    """On a node."""
     _superstep: Any = None
     _siblings = 0
     _ends_on_tools = False
@@ -67,6 +75,10 @@ class ChainSpan(Span):
             return
         if parent is None:
             self._note_user_input(start.input)
+        elif isinstance(parent, ChainSpan) and parent._writes:
+            parent._writes.look_from_inside(is_first_child=self.is_first_child)
+        if "nostream" in start.tags and self.quiet:
+            self.note_hidden_output()
         graph = self._graph()
         if self.name == upstream.DIRECT_RESULT_ROUTER and isinstance(graph, ChainSpan):
             graph._routes_direct_results = True
@@ -91,6 +103,8 @@ class ChainSpan(Span):
         if isinstance(graph, ChainSpan) and self.name != "tools":
             self.branch = (*self.branch, graph._next_branch(start.metadata.get("langgraph_step")))
         self.node = self
+        if isinstance(graph, ChainSpan) and graph._messages:
+            self._writes = graph._messages.start_node(self, start)
         if tree.calls.resuming:
             tree.calls.recall(start.input)
         folded = self._hidden or _FOLDED_NODES.fullmatch(self.name)
@@ -109,6 +123,8 @@ class ChainSpan(Span):
             self.is_graph = True
             if self.node is None and self.tool is None:
                 self._on_outermost_graph_start()
+            outer = self.node._writes if isinstance(self.node, ChainSpan) else None
+            self._messages = GraphMessages(self, outer)
             self._show_as_agent()
             if not is_plumbing(self.name):
                 self.agent = self.name
@@ -118,6 +134,11 @@ class ChainSpan(Span):
             self._state_is_untouched = False
             if isinstance(messages[-1], BaseMessage) and not self.tree.calls.resuming:
                 self._last_old_message = messages[-1]
+
+    def note_model_output(self, utterance: Utterance) -> None:
+        if self._writes:
+            self._writes.note_model_output(utterance)
+        super().note_model_output(utterance)
 
     def _on_outermost_graph_start(self) -> None:
         tree = self.tree
@@ -200,7 +221,8 @@ class ChainSpan(Span):
         if isinstance(exception, GraphInterrupt) and isinstance(graph, ChainSpan):
             # A handler that came by context, not by config, never gets `on_interrupt`.
             graph._pause(exception.args[0], resumable=upstream.has_checkpointer(exception))
-        self._input = None
+        if self._writes:
+            self._writes.on_failure(exception)
         super().fail(exception)
 
     def before_success(self, output: Any) -> None:
@@ -208,23 +230,47 @@ class ChainSpan(Span):
             report_unrun_calls(self, output)
 
     def succeed(self, output: Any) -> None:
-        tree, parent = self.tree, self.parent
+        parent = self.parent
         if self.node is self and isinstance(parent, ChainSpan):
-            parent._state_is_untouched = parent._state_is_untouched and not messages_in(output)
-            parent._wrote_output = parent._wrote_output or output_in(output) is not None
+            parent._note_node_output(output)
+        if self._writes:
+            self._writes.on_output(output)
+        if self._messages and not self._is_paused:
+            self._messages.on_state(output)
         if self.is_graph and self._ends_on_tools:
             self._note_direct_results(output)
         if parent is None:
-            answer = answer_in(output, self._last_old_message, tree.calls.direct_results) or (
-                output_in(output) if self._wrote_output or not self.is_graph else None
-            )
-            withheld = self.quiet or self._is_paused or not answer
-            tree.set_answer(None if withheld else self._scrubbed(answer or ""))
+            self._note_result(output)
         elif self.is_graph and isinstance(parent, ChainSpan) and parent.node is None:
             parent._last_old_message = parent._last_old_message or self._last_old_message
-        self._input = None
-        shown = display(output) if tree.visibility.debug else None
+        shown = display(output) if self.tree.visibility.debug else None
         self.close("paused" if self._is_paused else "ok", output=shown)
+
+    def close(self, status: ev.StepStatus, **fields: Any) -> None:
+        self._input = self._messages = self._writes = None
+        super().close(status, **fields)
+
+    def _note_node_output(self, output: Any) -> None:
+        self._state_is_untouched = self._state_is_untouched and not messages_in(output)
+        self._wrote_output |= output_in(output) is not None
+        self._wrote_structured_response |= structured_response_in(output) is not None
+
+    def _note_result(self, output: Any) -> None:
+        tree = self.tree
+        new = new_messages(messages_in(output), self._last_old_message)
+        if not self.is_graph and not self.quiet:
+            say_returned(self, new)
+        if self.quiet or self._is_paused:
+            tree.replies.set_result(None)
+            return
+        # A checkpointed graph returns what earlier turns left in its state, too.
+        answer = answer_in(output, new, tree.calls.direct_results)
+        if not (answer and spoken_text(answer)) and (self._wrote_output or not self.is_graph):
+            answer = output_in(output) or answer
+        is_own = self._wrote_structured_response or tree.calls.resuming or not self.is_graph
+        tree.replies.set_result(
+            answer, _shown_data(structured_response_in(output) if is_own else None)
+        )
 
     def _note_direct_results(self, state: Any) -> None:
         """Stock agents go from their tools straight to the end for `return_direct`."""
@@ -238,9 +284,12 @@ class ChainSpan(Span):
             succeeded = {result.tool_call_id for result in results if result.status != "error"}
             calls.note_direct_results(succeeded)
 
-    def _scrubbed(self, answer: str) -> str:
-        tree = self.tree
-        return answer if tree.calls.is_model_text(answer) else tree.failures.scrub(answer)
-
     def end_event(self, **fields: Any) -> ev.StepEnd:
         return ev.ChainEnd(**fields)
+
+
+def _shown_data(value: Any) -> Any:
+    try:
+        return display_data(value)
+    except TooLarge:
+        return display(value)

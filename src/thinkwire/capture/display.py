@@ -5,8 +5,9 @@ import datetime
 import enum
 import math
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -18,10 +19,12 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from thinkwire.capture.masking import MASK, is_secret, mask_text
-from thinkwire.capture.messages import is_serialized_message, message_view
+from thinkwire.capture.messages import is_serialized_message, message_view, prompt_view
+from thinkwire.events import encode
 
 FIELD_BYTES = 20_000
 """A few screens of text. More would only slow the page down."""
+DATA_BYTES = 2**20
 CUT = "… [cut]"
 
 _MAX_DEPTH = 64
@@ -29,6 +32,10 @@ _SOURCE_KEYS = ("title", "source", "url")
 _PRINTABLE = (Decimal, UUID, PurePath, datetime.date, datetime.time, datetime.timedelta)
 # Their objects are models, runtimes and clients, which hold config and keys.
 _FRAMEWORKS = ("langchain", "langgraph", "langsmith", "deepagents")
+
+
+class TooLarge(Exception):
+    pass
 
 
 def display(value: object) -> Any:
@@ -44,6 +51,30 @@ def display_whole(value: object) -> Any:
     return _Walk(2**62, mask_text=False).visit(value)
 
 
+def display_data(value: object) -> Any:
+    """For the app's own data, which would be wrong if cut. Raises `TooLarge` over `DATA_BYTES`."""
+    # The walk's count is a little high, so it only bounds the work.
+    walk = _Walk(2 * DATA_BYTES, mask_text=True)
+    shown = walk.visit(value)
+    if walk.has_run_out or len(encode(shown)) > DATA_BYTES:
+        raise TooLarge
+    return shown
+
+
+def display_prompt(prompt: Sequence[Any]) -> list[Any]:
+    """If it has to be cut, its system prompt and its newest messages stay."""
+    views = list(map(prompt_view, prompt))
+    walk = _Walk(FIELD_BYTES, mask_text=True)
+    whole = walk.visit(views)
+    if not walk.has_run_out or len(views) == 1:
+        return list(whole)
+    leading = len(list(takewhile(lambda view: view["role"] == "system", views[:-1])))
+    system = _Walk(FIELD_BYTES // 2, mask_text=True).visit(views[:leading])
+    room = FIELD_BYTES - len(encode(system))
+    newest_first = _Walk(room, mask_text=True).visit(views[leading:][::-1])
+    return [*system, *reversed(newest_first)]
+
+
 class _Walk:
     __slots__ = ("_mask_text", "_path", "_room")
 
@@ -52,12 +83,16 @@ class _Walk:
         self._mask_text = mask_text
         self._path: set[int] = set()
 
+    @property
+    def has_run_out(self) -> bool:
+        return self._room <= 0
+
     def text(self, text: str) -> str:
         room = max(self._room, 0)
         head = str.encode(text[: room + 1], errors="replace")
         self._room -= len(head) + 3
         shown = head[:room].decode(errors="ignore")
-        if self._mask_text and ":" in shown:
+        if self._mask_text and (":" in shown or "=" in shown):
             shown = mask_text(shown)
         return shown + CUT if len(head) > room else shown
 

@@ -6,6 +6,8 @@ import secrets
 from collections.abc import Iterator
 from itertools import islice
 
+from langchain_core.exceptions import ContextOverflowError, ModelRefusalError
+
 from thinkwire.capture.display import display_text
 from thinkwire.events import Error
 
@@ -17,6 +19,10 @@ _SENTENCES = {
     "tool_error": "The tool failed.",
     "retriever_error": "The search failed.",
     "agent_error": "Something went wrong.",
+    "context_overflow": (
+        "This conversation is too long for the model. Send a shorter message, or start a new chat."
+    ),
+    "refused": "The model declined this request.",
 }
 
 
@@ -37,11 +43,13 @@ class Failures:
     def __init__(self, *, debug: bool) -> None:
         self._debug = debug
         self._seen: dict[int, tuple[BaseException, Error]] = {}
+        self._gave_up: dict[str, Error] = {}
 
     def of_exception(self, exception: BaseException, code: str = "agent_error") -> Error:
         for cause in causes(exception):
             if seen := self._seen.get(id(cause)):
                 return seen[1]
+        code = _own_code(exception) or code
         error = self.of_text(f"{type(exception).__name__}: {_text(exception)}", code, exception)
         self._seen[id(exception)] = exception, error
         return error
@@ -59,11 +67,22 @@ class Failures:
                 if (secret := _text(exception)) and secret in text:
                     return error.message
             if _GAVE_UP.match(text):  # What failed was other middleware, which no callback sees.
-                return self.of_text(text, "model_error").message
+                if text not in self._gave_up:
+                    self._gave_up[text] = self.of_text(text, "model_error")
+                return self._gave_up[text].message
         return text
 
     def clear(self) -> None:
         self._seen.clear()
+        self._gave_up.clear()
+
+
+def _own_code(exception: BaseException) -> str | None:
+    # langchain-openai looks for this code in the message, where newer SDKs no longer put it.
+    is_openais = getattr(exception, "code", None) == "context_length_exceeded"
+    if isinstance(exception, ContextOverflowError) or is_openais:
+        return "context_overflow"
+    return "refused" if isinstance(exception, ModelRefusalError) else None
 
 
 def _text(exception: BaseException) -> str:

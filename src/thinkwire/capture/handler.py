@@ -21,7 +21,7 @@ from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from thinkwire.capture import upstream
 from thinkwire.capture.chains import ChainSpan
 from thinkwire.capture.custom_events import send_custom
-from thinkwire.capture.models import ModelSpan
+from thinkwire.capture.models import ModelSpan, latest_model_call
 from thinkwire.capture.tools import RetrieverSpan, ToolSpan
 from thinkwire.capture.tree import OpenSpans, Span, Start, Tree
 from thinkwire.capture.visibility import Visibility
@@ -91,6 +91,7 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
         return self._start(ChainSpan, serialized, inputs, kwargs)
 
     def on_chat_model_start(self, serialized: Any, messages: list[Any], **kwargs: Any) -> _Done:
+        kwargs["serialized"] = serialized
         return self._start(ModelSpan, serialized, messages[0] if messages else [], kwargs)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> _Done:
@@ -289,11 +290,24 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
             logger.error("A callback could not be turned into an event.", exc_info=fault)
 
 
-class TokenStreamHandler(StreamHandler, upstream.StreamingSwitch):
-    """Also switches models' streaming on."""
+class TokenStreamHandler(StreamHandler):
+    """Also switches a model's streaming on, where that leaves its result the same.
+
+    LangChain asks `isinstance`, and offers no other way to decide call by call. A handler that
+    always said yes would also take the place of the one that `astream_events` relies on.
+    """
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        call = latest_model_call(self._open_spans)
+        return _Streaming if call and call.wants_to_stream else TokenStreamHandler
 
 
-upstream.silence_errors_from(StreamHandler, TokenStreamHandler)
+class _Streaming(TokenStreamHandler, upstream.StreamingSwitch):
+    pass
+
+
+upstream.silence_errors_from(StreamHandler, TokenStreamHandler, _Streaming)
 
 
 def _name_in(serialized: Any) -> str:

@@ -18,6 +18,21 @@ _SECRET = re.compile(
 )
 _QUOTED_KEY = re.compile(r"""["']([\w .-]{1,64})\\?["']\s{0,8}:\s{0,8}""")
 _SCALAR = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[\w.+-]++(?![('"])""")
+# Only names that prose doesn't use, or "Token: a unit of text" would be masked.
+_HEADER = re.compile(
+    r"""
+    (?P<start>
+        (?<![\w-])
+        (?P<name> (proxy-)?authorization | (set-)?(?P<cookie>cookie) | (x-|api-)[\w-]{1,64}+ )
+        :[\ \t]{0,8}+ ((bearer|basic|token|bot|digest)\ )?+
+    )
+    (?(cookie) [\w.-]++=[^\r\n"'\\]*+ | [^\s"'\\]++ )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"""(://[^\s/?#:"']{0,256}+:)[^\s/?#"']{1,512}@""")
+_QUERY_VALUE = re.compile(r"""(?P<start>[?&#](?P<name>[\w.-]{1,64}+)=)[^\s&#"'\\<>)]++""")
+_SECRET_PARAMETER = re.compile(r"key|sig|appid|.*signature", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
@@ -27,6 +42,23 @@ def is_secret(key: str) -> bool:
 
 
 def mask_text(text: str) -> str:
+    text = _HEADER.sub(_mask_header, text)
+    text = _URL_PASSWORD.sub(rf"\1{MASK}@", text)
+    text = _QUERY_VALUE.sub(_mask_query_value, text)
+    return _mask_printed_data(text)
+
+
+def _mask_header(header: re.Match[str]) -> str:
+    return f"{header['start']}{MASK}" if is_secret(header["name"]) else header[0]
+
+
+def _mask_query_value(parameter: re.Match[str]) -> str:
+    name = parameter["name"]
+    is_hidden = is_secret(name) or _SECRET_PARAMETER.fullmatch(name)
+    return f"{parameter['start']}{MASK}" if is_hidden else parameter[0]
+
+
+def _mask_printed_data(text: str) -> str:
     """Mask JSON or a Python dict that was printed into text, as tool results often are."""
     kept, position = [], 0
     while key := _QUOTED_KEY.search(text, position):

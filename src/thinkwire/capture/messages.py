@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 from langgraph.types import Command
 
 from thinkwire.events import ToolCall
@@ -13,6 +13,8 @@ from thinkwire.events import ToolCall
 _ROLES = {"Human": "user", "AI": "assistant", "System": "system", "Tool": "tool"}
 _ROLES |= {name.lower(): role for name, role in _ROLES.items()}
 _CALL_BLOCKS = {"tool_use": "input", "tool_call": "args", "function_call": "arguments"}
+_RESULT_BLOCKS = ("text", "image", "file", "audio")
+_TEXT_KEYS = {"type", "text", "id"}
 _PARSE_LIMIT = 1_000_000
 
 
@@ -32,6 +34,25 @@ def text_of(content: Any) -> str:
         for block in content
         if isinstance(block, str) or block.get("type") == "text"
     )
+
+
+def plain_result(result: Any) -> Any:
+    """A tool's result without the content blocks that MCP wraps it in, whose ids are random."""
+    is_blocks = isinstance(result, list) and all(
+        isinstance(block, dict) and block.get("type") in _RESULT_BLOCKS for block in result
+    )
+    if not (result and is_blocks):
+        return result
+    parts = [
+        parsed(block["text"]) if "text" in block and block.keys() <= _TEXT_KEYS else _no_id(block)
+        for block in result
+    ]
+    return parts[0] if len(parts) == 1 and "text" in result[0] else parts
+
+
+def _no_id(block: dict[str, Any]) -> dict[str, Any]:
+    is_random = str(block.get("id")).startswith("lc_")
+    return {key: value for key, value in block.items() if not (key == "id" and is_random)}
 
 
 def tool_calls_of(fields: Mapping[str, Any]) -> list[ToolCall]:
@@ -78,6 +99,11 @@ def message_view(message: Any) -> dict[str, Any]:
     return view
 
 
+def prompt_view(prompt: Any) -> dict[str, Any]:
+    """One item of a model's prompt, which for a completion model is a string."""
+    return {"role": "user", "text": prompt} if isinstance(prompt, str) else message_view(prompt)
+
+
 def messages_in(state: Any) -> Sequence[Any]:
     """The messages in a graph's state, a node's update or a `Command`."""
     if isinstance(state, Command):
@@ -90,6 +116,14 @@ def messages_in(state: Any) -> Sequence[Any]:
     if isinstance(found, BaseMessage):
         return [found]
     return found if isinstance(found, list | tuple) else ()
+
+
+def as_message(item: Any) -> Any:
+    """An update, or a list with no `add_messages` reducer, may hold dicts and tuples."""
+    try:
+        return item if isinstance(item, BaseMessage) else convert_to_messages([item])[0]
+    except (ValueError, TypeError, NotImplementedError):
+        return item
 
 
 def trailing_results(messages: Sequence[Any]) -> Iterator[ToolMessage]:

@@ -12,11 +12,14 @@ from langchain_core.outputs import LLMResult
 from thinkwire import events as ev
 from thinkwire.capture import upstream
 from thinkwire.capture.calls import Call
-from thinkwire.capture.display import display
-from thinkwire.capture.messages import message_view, text_of, tool_calls_of
+from thinkwire.capture.display import display, display_prompt
+from thinkwire.capture.messages import prompt_view, text_of, tool_calls_of
+from thinkwire.capture.options import Options, options_of, streams_alike, wants_json
 from thinkwire.capture.react import ReActSplitter
+from thinkwire.capture.replies import Utterance
 from thinkwire.capture.server_tools import ServerTools
-from thinkwire.capture.tree import Span, Start
+from thinkwire.capture.speech import Speech, blocks_of, ignore, spoken_text
+from thinkwire.capture.tree import OpenSpans, Span, Start
 from thinkwire.capture.truncation import StreamedCalls
 from thinkwire.errors import TruncatedToolCall
 from thinkwire.ids import fresh_id
@@ -25,8 +28,9 @@ from thinkwire.ids import fresh_id
 _latest: ContextVar[tuple[int, int]] = ContextVar("thinkwire_latest_models", default=(0, 0))
 
 
-def _withhold(text: str) -> None:
-    pass
+def latest_model_call(open_spans: OpenSpans) -> "ModelSpan | None":
+    span = open_spans.by_run_id.get(_latest.get()[1])
+    return span if isinstance(span, ModelSpan) else None
 
 
 class ModelSpan(Span):
@@ -37,9 +41,7 @@ class ModelSpan(Span):
     _opened_at = 0.0
     _first_token_ms: int | None = None
     _callbacks = 0
-    _wrote_text = _wrote_reasoning = False
-    _write_text: Callable[[str], None] = staticmethod(_withhold)
-    _write_reasoning: Callable[[str], None] = staticmethod(_withhold)
+    _streams_alike = True
     _wrapper: "ModelSpan | None" = None
     _inner_calls = 0
     _inner_usage: ev.Usage | None = None
@@ -48,6 +50,12 @@ class ModelSpan(Span):
     _streamed_calls: StreamedCalls | None = None
     _prompt: Any = None
     _shows_text = _shows_args = False
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._speech = Speech(ignore, ignore)
+        self._streamed: list[str] = []
+        """The text that the user has been sent."""
 
     def open(self, start: Start) -> None:
         tree, visibility = self.tree, self.tree.visibility
@@ -61,27 +69,46 @@ class ModelSpan(Span):
             tree.check("max_total_tokens")
             tree.host.raise_if_halted()
             tree.budget.spend("max_llm_calls")
+        options = options_of(start)
+        (wrapper or self)._streams_alike = streams_alike(options)
         if wrapper:
             return
         if (previous := _latest.get()[1]) != self.key:
             _latest.set((previous, self.key))
         if tree.guardrails.max_total_tokens is not None:
             self._prompt = start.input
-        options = {**(start.extra.get("invocation_params") or {}), **_options(start)}
         structured = not visibility.debug and upstream.is_structured_call(options)
         self._shows_args = not self.quiet and not structured
-        self._shows_text = visibility.debug or (self._shows_args and not _wants_json(options))
+        self._shows_text = visibility.debug or (self._shows_args and not wants_json(options))
         self._shows_text &= self.speaks and (visibility.results or self.tool is None)
         model = start.metadata.get("ls_model_name") or start.name
-        messages = display(list(map(_prompt_view, start.input))) if visibility.debug else None
-        self.show(ev.LlmStart, step_id := fresh_id(), model=str(model), messages=messages)
+        messages = display_prompt(start.input) if visibility.debug else None
+        step_id = fresh_id()
+        self.show(ev.LlmStart, step_id, model=str(model), messages=messages)
         if self._shows_text:
-            self._write_text = tree.host.text_writer(ev.Token, step_id)
-            if visibility.reasoning:
-                self._write_reasoning = tree.host.text_writer(ev.Reasoning, step_id)
-            if self._speaks_react(start, options):
-                self._react = ReActSplitter(self._write_reasoning, self._write_text)
-                self._write_text = self._react.write
+            self._speech = self._open_speech(step_id, is_react=self._speaks_react(start, options))
+
+    @property
+    def wants_to_stream(self) -> bool:
+        """True only until its first chunk, which is when LangChain decides."""
+        return self._streams_alike and self._source is None and self.status is None
+
+    def _open_speech(self, step_id: str, *, is_react: bool) -> Speech:
+        host = self.tree.host
+        send_text = host.text_writer(ev.Token, step_id)
+        keep_text = self._streamed.append
+
+        def write_text(text: str) -> None:
+            keep_text(text)
+            send_text(text)
+
+        write_reasoning: Callable[[str], None] = ignore
+        if self.tree.visibility.reasoning:
+            write_reasoning = host.text_writer(ev.Reasoning, step_id)
+        if not is_react:
+            return Speech(write_text, write_reasoning)
+        self._react = ReActSplitter(write_reasoning, write_text)
+        return Speech(self._react.write, write_reasoning)
 
     def _enclosing_model(self, start: Start) -> "ModelSpan | None":
         """LangChain reports a model inside a model as its sibling.
@@ -97,7 +124,7 @@ class ModelSpan(Span):
             return None
         return outer
 
-    def _speaks_react(self, start: Start, options: Mapping[str, Any]) -> bool:
+    def _speaks_react(self, start: Start, options: Options) -> bool:
         stop = str(options.get("stop") or "")
         if "Observation" in stop or "</tool_input>" in stop:
             return True
@@ -105,7 +132,7 @@ class ModelSpan(Span):
         while span and span is not self.tool and span.name != "AgentExecutor":
             span = span.parent
         in_executor = span is not None and span is not self.tool
-        return in_executor and any("Action Input:" in _prompt_view(m)["text"] for m in start.input)
+        return in_executor and any("Action Input:" in prompt_view(m)["text"] for m in start.input)
 
     def on_token(self, token: Any, chunk: Any) -> None:
         """The per-token path."""
@@ -122,8 +149,7 @@ class ModelSpan(Span):
         if self._wrapper or self.tree.is_passed_on(message, self):
             return
         if type(token) is str and token and not message.additional_kwargs:
-            self._wrote_text = True
-            self._write_text(token)
+            self._speech.add_text(token)
         elif message.content or message.additional_kwargs:
             self._read_blocks(message, text=True, reasoning=True)
         if calls := getattr(message, "tool_call_chunks", None):
@@ -131,6 +157,8 @@ class ModelSpan(Span):
             self._streamed_calls.add(calls)
 
     def on_stream_event(self, event: Mapping[str, Any]) -> None:
+        if event.get("event") == "content-block-start" and self._source == "events":
+            self._speech.begin_block(event["content"])
         if event.get("event") != "content-block-delta" or self._source == "tokens":
             return
         if self._source is None:
@@ -140,8 +168,8 @@ class ModelSpan(Span):
         delta = event["delta"]
         if delta["type"] == "text-delta":
             self._text(delta["text"])
-        elif delta["type"] == "reasoning-delta":
-            self._reasoning(delta["reasoning"])
+        elif delta["type"] == "reasoning-delta" and delta["reasoning"]:
+            self._speech.add_reasoning(delta["reasoning"], event.get("index"))
 
     def _first_chunk(self, source: str) -> None:
         self._source = source
@@ -153,35 +181,22 @@ class ModelSpan(Span):
 
     def _text(self, text: str) -> None:
         if text:
-            self._wrote_text = True
-            self._write_text(text)
-
-    def _reasoning(self, text: object) -> None:
-        if text and isinstance(text, str):
-            self._wrote_reasoning = True
-            self._write_reasoning(text)
+            self._speech.add_text(text)
 
     def _read_blocks(self, message: BaseMessage, *, text: bool, reasoning: bool) -> None:
-        blocks: list[Any] = [] if isinstance(message.content, str) else message.content_blocks
-        if reasoning and not any(block["type"] == "reasoning" for block in blocks):
-            self._reasoning(message.additional_kwargs.get("reasoning_content"))
-        if text and isinstance(message.content, str):
-            self._text(message.content)
+        blocks = blocks_of(message)
+        self._speech.add_blocks(blocks, text=text, reasoning=reasoning)
         for block in blocks:
-            if block["type"] == "text" and text:
-                self._text(block.get("text", ""))
-            elif block["type"] == "reasoning" and reasoning:
-                self._reasoning(block.get("reasoning"))
-            elif block["type"].startswith("server_tool_"):
+            if block["type"].startswith("server_tool_"):
                 self._server_tools = self._server_tools or ServerTools(self)
                 self._server_tools.read(block)
 
     def before_success(self, output: LLMResult) -> None:
         if not self._wrapper:
             # A cached reply, or a model that can't stream, has sent no tokens.
-            message = _message_in(output)
+            speech = self._speech
             self._read_blocks(
-                message, text=not self._wrote_text, reasoning=not self._wrote_reasoning
+                _message_in(output), text=not speech.has_text, reasoning=not speech.has_reasoning
             )
 
     def succeed(self, output: LLMResult) -> None:
@@ -192,13 +207,12 @@ class ModelSpan(Span):
             self._wrapper._inner_usage = usage and usage.plus(self._wrapper._inner_usage)
             self.close("ok")
             return
+        self._speech.close()
         if self._react:
             self._react.close()
-        cut_off = bool(self._streamed_calls and self._streamed_calls.invalidate_cut_off(message))
-        text = text_of(message.content)
-        tree.calls.note_reply(text, shown=self._shows_text, withheld=not self._shows_args)
-        if self.parent is None:
-            tree.set_answer(text if self._shows_args and text else None)
+        calls = self._streamed_calls or StreamedCalls.of_whole(message)
+        cut_off = calls.invalidate_cut_off(message)
+        self._note_output(message)
         self.close("ok", tool_calls=self._register_calls(message) or None, usage=usage)
         if usage:
             tree.add_usage(usage)
@@ -208,6 +222,19 @@ class ModelSpan(Span):
             spent = usage.total_tokens if usage else self._estimate_tokens(message)
             tree.budget.spend("max_total_tokens", spent)
             tree.check("max_total_tokens", 0)
+
+    def _note_output(self, message: AIMessage) -> None:
+        tree = self.tree
+        text = spoken_text(message)
+        utterance = Utterance(message, text, is_hidden=not self._shows_text, by_model=True)
+        utterance.streamed = "".join(self._streamed)
+        if self._shows_text and (utterance.streamed or self._speech.has_reasoning):
+            utterance.step_id = self.step_id
+        tree.replies.note_model_output(utterance, in_tool=self.tool is not None)
+        tree.calls.note_model_text(text, shown=self._shows_text, withheld=not self._shows_args)
+        self.note_model_output(utterance)
+        if self.parent is None:
+            tree.replies.set_result(message if self._shows_args else None)
 
     def _estimate_tokens(self, reply: BaseMessage) -> int:
         prompt, self._prompt = self._prompt, None
@@ -225,7 +252,8 @@ class ModelSpan(Span):
     def close(self, status: ev.StepStatus, **fields: Any) -> None:
         if self._server_tools:
             self._server_tools.close(status)
-        self._write_text = self._write_reasoning = _withhold
+        self._speech = Speech(ignore, ignore)
+        self._streamed = []
         self._react = self._server_tools = self._streamed_calls = None
         super().close(status, **fields)
 
@@ -236,20 +264,6 @@ class ModelSpan(Span):
 def _message_in(output: LLMResult) -> AIMessage:
     generation = output.generations[0][0]
     return getattr(generation, "message", None) or AIMessage(generation.text)
-
-
-def _options(start: Start) -> dict[str, Any]:
-    return {key: value for key, value in (start.extra.get("options") or {}).items() if value}
-
-
-def _wants_json(options: Mapping[str, Any]) -> bool:
-    """Whether the call asks the provider itself for structured output."""
-    wanted = options.get("response_format") or (options.get("output_config") or {}).get("format")
-    return bool(wanted) and wanted != {"type": "text"}
-
-
-def _prompt_view(prompt: Any) -> dict[str, Any]:
-    return {"role": "user", "text": prompt} if isinstance(prompt, str) else message_view(prompt)
 
 
 def _usage_of(message: BaseMessage, llm_output: Mapping[str, Any] | None) -> ev.Usage | None:

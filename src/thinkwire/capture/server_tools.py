@@ -31,15 +31,20 @@ class ServerTools:
         self._model = model
         self._by_id: dict[str, _Use] = {}
         self._by_index: dict[Any, _Use] = {}
+        self._latest: _Use | None = None
 
     def read(self, block: Mapping[str, Any]) -> None:
         """Take a streamed or final content block. Seeing one twice does no harm."""
         if block["type"] == "server_tool_result":
-            if use := self._by_id.get(block.get("tool_call_id", "")):
+            # Gemini names no call, and gives each result straight after its own.
+            call_id = block.get("tool_call_id")
+            use = self._by_id.get(call_id) if call_id else self._latest
+            if use:
                 self._on_result(use, block)
             return
         if call_id := block.get("id"):
             use = self._by_id.setdefault(call_id, _Use(call_id, block.get("name") or "tool"))
+            self._latest = use
             self._by_index[block.get("index")] = use
         if (use := self._by_index.get(block.get("index"))) and use.step_id is None:
             args = block.get("args") or ""

@@ -1,6 +1,7 @@
 """Tool calls and retrievers."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from langchain_core.documents import Document
@@ -9,10 +10,12 @@ from langgraph.types import Command
 from msgspec.structs import replace
 
 from thinkwire import events as ev
+from thinkwire.capture import recall
 from thinkwire.capture.calls import Call
 from thinkwire.capture.display import display, display_text
 from thinkwire.capture.guardrails import Invocation, LoopWatch
-from thinkwire.capture.messages import messages_in, parsed, trailing_results
+from thinkwire.capture.messages import messages_in, parsed, plain_result, trailing_results
+from thinkwire.capture.sources import retrieved
 from thinkwire.capture.tree import Span, Start, status_of
 from thinkwire.errors import LoopDetected
 
@@ -78,7 +81,8 @@ class ToolSpan(Span):
         shown = replace(start, args=args, label=view.label_for(args))
         if call and call.recalled:
             self.tree.budget.spend("max_events")
-            self.tree.host.send_recalled_call(shown, replace(start, label=view.label_for(None)))
+            withheld = replace(start, label=view.label_for(None))
+            self.tree.host.decide(partial(recall.start_call, shown, withheld))
         else:
             self.tree.send(shown)
 
@@ -108,7 +112,7 @@ class ToolSpan(Span):
 
     def succeed(self, output: Any) -> None:
         if self.parent is None:
-            self.tree.set_answer(None)
+            self.tree.replies.set_result(None)
 
     def report_unrun(self, call: Call, result: ToolMessage) -> None:
         """Be the whole step of a call that no tool ran."""
@@ -154,8 +158,8 @@ class ToolSpan(Span):
             ]
             output = next(trailing_results(messages), None)
         if isinstance(output, ToolMessage):
-            return output.content, output.status == "error"
-        return output, False
+            return plain_result(output.content), output.status == "error"
+        return plain_result(output), False
 
     def _watch_for_loop(self, result: Any) -> None:
         tree = self.tree
@@ -202,7 +206,11 @@ class RetrieverSpan(Span):
 
     def succeed(self, output: Sequence[Document]) -> None:
         if self.parent is None:
-            self.tree.set_answer(None)
+            self.tree.replies.set_result(None)
+        # Not a retriever inside another, whose finds may yet be filtered out.
+        is_inner = self.parent is not None and isinstance(self.parent.tool, RetrieverSpan)
+        if self.tree.visibility.sources and not self.quiet and not is_inner:
+            self.tree.replies.add_sources(map(retrieved, output))
         shown = self.tree.visibility.results and not self.quiet
         self.close("ok", count=len(output), documents=display(output) if shown else None)
 

@@ -17,6 +17,7 @@ from thinkwire.capture.attempts import Attempt, Attempts
 from thinkwire.capture.calls import Call, Calls
 from thinkwire.capture.failures import Failures, causes
 from thinkwire.capture.guardrails import Budget, Guardrails, Loops
+from thinkwire.capture.replies import Outlet, Replies, Utterance
 from thinkwire.capture.visibility import Visibility
 from thinkwire.errors import RunHalted
 from thinkwire.futures import on_own_thread
@@ -47,16 +48,13 @@ class Life(Protocol):
     def has_returned(self) -> bool: ...
 
 
-class Host(Protocol):
+class Host(Outlet, Protocol):
     """The run that a tree reports to."""
 
-    id: str
     ends_when_idle: bool
 
-    def send(self, event: ev.RunEvent) -> None: ...
-
-    def send_recalled_call(self, shown: ev.ToolStart, withheld: ev.ToolStart) -> None:
-        """Send the first if the call's arguments were shown before the pause, else the second."""
+    def correct_thread(self, message_id: str, text: str | None) -> None:
+        """The checkpointer holds withdrawn text. The message should have this text, or be gone."""
 
     def text_writer(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]: ...
 
@@ -113,6 +111,7 @@ class Tree:
         self.budget = Budget(guardrails)
         self.failures = Failures(debug=visibility.debug)
         self.calls = Calls()
+        self.replies = Replies(host, self.failures)
         self.roots_are_steps = roots_are_steps
         self.attempts = Attempts(host.id)
         self.loops = Loops(guardrails.loop_repetitions)
@@ -121,7 +120,6 @@ class Tree:
         self.failure: BaseException | None = None
         """What the latest top-level call raised."""
         self.interrupted: Interrupted | None = None
-        self.answer: str | None = None
         self.usage: ev.Usage | None = None
         self._open_roots = 0
         self._running: dict[Span, None] = {}
@@ -193,9 +191,6 @@ class Tree:
         self._last_speaker = speaker
         return False
 
-    def set_answer(self, answer: str | None) -> None:
-        self.answer = answer
-
     def add_usage(self, usage: ev.Usage) -> None:
         self.usage = usage.plus(self.usage)
 
@@ -209,6 +204,7 @@ class Tree:
     def note_resume(self, thread_id: str) -> None:
         if self.interrupted and self.interrupted.thread_id == thread_id:
             self.interrupted = None
+        self.replies.note_resume()
         self.host.on_resume(thread_id)
 
     def note_no_checkpointer(self) -> None:
@@ -226,6 +222,7 @@ class Tree:
             self._closed.clear()
         self.failures.clear()
         self.calls = Calls()
+        self.replies = Replies(self.host, self.failures)
         self.loops = Loops(self.guardrails.loop_repetitions)
         self.caller = self.failure = self.interrupted = None
         self._last_chunk = self._last_speaker = None
@@ -241,6 +238,7 @@ class Span:
     _attempt: Attempt | None = None
     _explained: list[BaseException] | None = None
     """Failures that a step below has already carried."""
+    _has_hidden_output = False
     summaries: tuple[Future[None], ...] = ()
 
     def __init__(
@@ -318,6 +316,22 @@ class Span:
     def take_action(self, tool: str, tool_input: Any) -> Call | None:
         """The model's call for a tool that starts under this span, if this is a classic agent."""
         return None
+
+    def note_model_output(self, utterance: Utterance) -> None:
+        """A model has written something, in this span or inside it."""
+        self._has_hidden_output |= utterance.is_hidden
+        if self.parent:
+            self.parent.note_model_output(utterance)
+
+    def note_hidden_output(self) -> None:
+        self._has_hidden_output = True
+        if self.parent:
+            self.parent.note_hidden_output()
+
+    @property
+    def hides_code(self) -> bool:
+        """Whether to hide messages that its code writes, which may copy a hidden model's."""
+        return self.quiet or not self.speaks or self._has_hidden_output
 
     def unlink(self) -> None:
         """These may be the span itself, and a cycle would linger."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from langchain_core.messages import AIMessage, ToolCallChunk
 from langchain_core.messages.tool import invalid_tool_call
 
-_OUT_OF_ROOM = ("length", "max_tokens", "MAX_TOKENS", "incomplete")
+from thinkwire.capture.endings import ending_of
 
 
 @dataclass(slots=True)
@@ -25,6 +25,13 @@ class StreamedCalls:
         self._calls: list[_Fragments] = []
         self._by_index: dict[int | None, _Fragments] = {}
 
+    @classmethod
+    def of_whole(cls, message: AIMessage) -> "StreamedCalls":
+        """For a message that was not streamed, where a call that was cut off has no arguments."""
+        calls = cls()
+        calls._calls = [_Fragments(c["id"]) for c in message.tool_calls[-1:] if not c["args"]]
+        return calls
+
     def add(self, chunks: Iterable[ToolCallChunk]) -> None:
         for chunk in chunks:
             index, call_id = chunk.get("index"), chunk.get("id")
@@ -37,8 +44,7 @@ class StreamedCalls:
 
     def invalidate_cut_off(self, message: AIMessage) -> bool:
         """Turn each repaired call into the invalid one that it is without streaming."""
-        reasons = map(message.response_metadata.get, ("finish_reason", "stop_reason", "status"))
-        out_of_room = any(reason in _OUT_OF_ROOM for reason in reasons)
+        out_of_room = ending_of(message) == "cut_off"
         found = False
         for streamed in self._calls:
             text = "".join(streamed.parts).strip()

@@ -5,14 +5,20 @@ an upgrade breaks the suite.
 """
 
 import logging
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextvars import Context
+from functools import partial
 from typing import Any, TypeVar
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
+from langgraph.pregel import Pregel
+from langgraph.pregel.protocol import StreamProtocol
+from langgraph.runtime import Runtime
 
 T = TypeVar("T")
 
@@ -23,7 +29,7 @@ _AGENT_FACTORIES = ("langchain_create_agent", "deepagents")
 
 
 class StreamingSwitch:
-    """Chat models stream, even under `invoke`, when a handler has these two methods."""
+    """Chat models stream, even under `invoke`, when a handler's `__class__` has these methods."""
 
     def tap_output_iter(self, run_id: UUID, output: Iterator[T]) -> Iterator[T]:
         return output
@@ -62,6 +68,50 @@ def node_namespace(metadata: Mapping[str, Any]) -> str | None:
 def has_node_tag(tags: Sequence[str]) -> bool:
     """A node has this tag, and the chains inside it don't inherit it."""
     return any(tag.startswith("graph:step:") for tag in tags)
+
+
+def is_given_the_state(metadata: Mapping[str, Any]) -> bool:
+    """False for a node whose input is a `Send`'s argument, or the graph's own input."""
+    return {"__pregel_push", "__start__"}.isdisjoint(metadata.get("langgraph_triggers") or ())
+
+
+def is_subgraph_with_messages() -> bool:
+    """Whether the running node is itself a graph, and one that returns `messages`.
+
+    To callbacks, a node that calls a graph from its own code looks just the same.
+    """
+    task = _bound_argument("__pregel_call", 0)
+    node = task().proc.steps[0] if task else None
+    graph = node.bound if isinstance(node, RunnableBinding) else node
+    return isinstance(graph, Pregel) and "messages" in graph.output_channels
+
+
+def graph_lacks_messages() -> bool:
+    """Whether the running node's graph would drop what the node wrote to `messages`."""
+    channels = _bound_argument("__pregel_read", 1)
+    return channels is not None and "messages" not in channels
+
+
+def _bound_argument(key: str, place: int) -> Any:
+    config = (var_child_runnable_config.get() or {}).get("configurable") or {}
+    function = config.get(key)
+    return function.args[place] if isinstance(function, partial) else None
+
+
+def stream_writer_config(graph: Any, writer: Callable[[Any], None]) -> RunnableConfig:
+    """Makes a graph take this writer as its parent's, unless its caller streams `custom` data."""
+    runtime: Runtime[None] = Runtime(store=graph.store, stream_writer=writer)
+    no_stream = StreamProtocol(lambda _: None, set())
+    return {"configurable": {"__pregel_runtime": runtime, "__pregel_stream": no_stream}}
+
+
+def is_from_a_model(message: BaseMessage) -> bool:
+    return bool(message.response_metadata) or (message.id or "").startswith("lc_run")
+
+
+def is_hand_back(message: BaseMessage) -> bool:
+    """langgraph-supervisor's "Transferring back to ...", which is written for the models."""
+    return bool(message.response_metadata.get("__is_handoff_back"))
 
 
 def is_factory_agent(metadata: Mapping[str, Any]) -> bool:

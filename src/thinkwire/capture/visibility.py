@@ -54,6 +54,7 @@ class Visibility:
         tools: Mapping[str, ToolView] | None,
         text_from: Iterable[str] | None,
         reasoning: bool,
+        sources: bool,
     ) -> None:
         if detail not in get_args(Detail):
             raise ValueError(f'detail must be "steps", "results" or "debug", not {detail!r}.')
@@ -64,6 +65,7 @@ class Visibility:
         self.results = detail != "steps"
         self.debug = detail == "debug"
         self.reasoning = reasoning
+        self.sources = sources
         self.has_summaries = any(view.summary for view in self._tools.values())
         names = [text_from] if isinstance(text_from, str) else text_from
         self.text_from = None if names is None else frozenset(names)

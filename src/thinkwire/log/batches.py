@@ -11,6 +11,9 @@ from thinkwire.errors import ChannelDamaged
 PAGE_BYTES = 256 * 1024
 """The most that one reader holds at a time, give or take an entry."""
 
+BLANK = b""
+"""Holds the place of an entry that a reader may not have."""
+
 _CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,18})")
 _DELTAS = (b'{"type":"token",', b'{"type":"reasoning",')
 _RUN_START = b'{"type":"run_start",'
@@ -89,6 +92,8 @@ class Batch(Struct, gc=False):
         while index < len(entries):
             line = entries[index]
             index += 1
+            if line == BLANK:
+                continue
             if index < len(entries) and line.startswith(_DELTAS) and _TEXT in line:
                 # A delta ends with its text, so it can be spliced without being decoded.
                 prefix = line[: line.index(_TEXT) + len(_TEXT)]

@@ -13,6 +13,7 @@ from thinkwire.errors import StoreUnavailable
 from thinkwire.futures import new_future, settle
 from thinkwire.log.leases import StoreClock
 from thinkwire.log.state import EditableState, State, decode_state
+from thinkwire.stores.contract import Blob
 
 
 @dataclass(slots=True)
@@ -29,6 +30,7 @@ class Draft:
     """The offset of the last entry, those of this draft included."""
     entries: list[bytes] = field(default_factory=list)
     marks: list[str] = field(default_factory=list)
+    blob: Blob | None = None
     erases_channel: bool = False
 
     def emit(self, event: ev.BaseEvent) -> None:
@@ -38,6 +40,10 @@ class Draft:
     def mark(self, name: str) -> None:
         """Remember a name for as long as the channel lives."""
         self.marks.append(name)
+
+    def store_blob(self, blob: Blob) -> None:
+        """At most one for an edit."""
+        self.blob = blob
 
     def erase_channel(self) -> None:
         self.erases_channel = True
@@ -123,6 +129,7 @@ class Plan:
     __slots__ = (
         "_head",
         "_outcomes",
+        "blob",
         "document",
         "entries",
         "epoch",
@@ -142,6 +149,7 @@ class Plan:
         self.operations: list[Operation] = []
         self.entries: list[bytes] = []
         self.marks: list[str] = []
+        self.blob: Blob | None = None
         self.size = 0
         self.erases_channel = False
         self.is_edited = False
@@ -151,6 +159,15 @@ class Plan:
     @property
     def head(self) -> int:
         return self._head + len(self.entries)
+
+    @property
+    def takes_room(self) -> bool:
+        return bool(self.entries or self.blob)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether one write can hold nothing more."""
+        return self.erases_channel or self.blob is not None
 
     def add_append(self, append: Append) -> None:
         self.operations.append(append)
@@ -178,12 +195,13 @@ class Plan:
             self.document = document
             self.size += len(document)
             self.is_edited = True
-        if draft.entries or draft.marks or draft.epoch != self.epoch:
+        if draft.entries or draft.marks or draft.blob or draft.epoch != self.epoch:
             self.is_edited = True
         self.epoch = draft.epoch
         self.entries += draft.entries
         self.marks += draft.marks
         self.size += sum(map(len, draft.entries))
+        self.blob = draft.blob
         self.erases_channel = draft.erases_channel
         return result
 

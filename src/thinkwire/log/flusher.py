@@ -101,6 +101,7 @@ class Flusher(Link):
                 if write:
                     (alone if is_suspect and has_turn else together)[replica] = write
                     room -= sum(map(len, write.entries))
+                    room -= len(write.blob.data) if write.blob else 0
         self._send(connection, together)
         self._send(connection, alone)
         return passed_over

@@ -81,8 +81,11 @@ class Log:
         return state
 
     async def is_marked(self, key: str, mark: str) -> bool:
-        page, _ = await self.read_settled(Read(key, mark=mark))
-        return page.has_mark
+        page, _ = await self.read_settled(Read(key, marks=(mark,)))
+        return mark in page.marks
+
+    async def blob(self, key: str, name: str) -> bytes | None:
+        return await result_of(self.queries.call(lambda store: store.blob(key, name)))
 
     async def channels(
         self, folder: str | None, before: int | None, limit: int
@@ -96,7 +99,9 @@ class Log:
         for settled in unwritten:
             with suppress(Exception):  # A channel in trouble is listed as it is.
                 await result_of(settled)
-        return await result_of(self.queries.channels(folder, before, limit))
+        return await result_of(
+            self.queries.call(lambda store: store.channels(folder, before, limit))
+        )
 
     def close(self) -> None:
         self.flusher.close()

@@ -1,9 +1,9 @@
 """Reads for readers and requests: batched, on a connection that no write has to wait for."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.futures import new_future, settle
@@ -14,7 +14,9 @@ from thinkwire.log.link import Link
 from thinkwire.log.registry import Registry
 from thinkwire.log.state import decode_state
 from thinkwire.log.wakeups import wake
-from thinkwire.stores.contract import Connection, Failure, Listing, Page, Read, Store
+from thinkwire.stores.contract import Connection, Failure, Page, Read, Store
+
+T = TypeVar("T")
 
 _SMALL_READS = 256
 _PAGE_READS = 64
@@ -40,7 +42,7 @@ class Queries(Link):
         self._stale_feeds: dict[Feed, None] = {}
         self._small_reads: deque[tuple[Read, Future[Page]]] = deque()
         self._page_reads: deque[tuple[Read, Future[Page]]] = deque()
-        self._listings: deque[tuple[Callable[[Connection], Any], Future[Any]]] = deque()
+        self._calls: deque[tuple[Callable[[Connection], Any], Future[Any]]] = deque()
 
     def feed(self, key: str) -> Feed:
         return self._feeds.get(key)
@@ -57,31 +59,30 @@ class Queries(Link):
         self.start()
         return future
 
-    def channels(
-        self, folder: str | None, before: int | None, limit: int
-    ) -> Future[Sequence[Listing]]:
-        future: Future[Sequence[Listing]] = new_future()
-        self._listings.append((lambda store: store.channels(folder, before, limit), future))
+    def call(self, function: Callable[[Connection], T]) -> Future[T]:
+        """For what can't be batched: a list or a blob. One such call goes with each round."""
+        future: Future[T] = new_future()
+        self._calls.append((function, future))
         self.start()
         return future
 
     def _has_work(self) -> bool:
-        return bool(self._stale_feeds or self._small_reads or self._page_reads or self._listings)
+        return bool(self._stale_feeds or self._small_reads or self._page_reads or self._calls)
 
     def _is_in_use(self) -> bool:
         return any(feed.reader_count for feed in self._feeds.existing())
 
     def _run_round(self, connection: Connection) -> None:
         self._read_batch(connection)
-        if self._listings:
-            list_channels, future = self._listings[0]
+        if self._calls:
+            function, future = self._calls[0]
             try:
-                found = list_channels(connection)
+                found = function(connection)
             except Exception as error:
-                # If this raises too, it is an outage. If not, only that one list is in trouble.
+                # If this raises too, it is an outage. If not, only that one call is in trouble.
                 connection.read([Read("")])
-                found = StoreUnavailable(f"The channels can't be listed: {error}")
-            self._listings.popleft()
+                found = StoreUnavailable(f"The store refused a read: {error}")
+            self._calls.popleft()
             settle(future, found)
 
     def _read_batch(self, connection: Connection) -> None:
@@ -142,7 +143,7 @@ class Queries(Link):
             self.start()
 
     def _on_outage(self, error: StoreUnavailable) -> None:
-        for queue in (self._small_reads, self._page_reads, self._listings):
+        for queue in (self._small_reads, self._page_reads, self._calls):
             while queue:
                 queue.popleft()[1].set_exception(StoreUnavailable(*error.args))
         for feed in list(self._stale_feeds):
@@ -155,7 +156,7 @@ class Queries(Link):
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             self._feeds.forget_after_fork()
-            for work in (self._stale_feeds, self._small_reads, self._page_reads, self._listings):
+            for work in (self._stale_feeds, self._small_reads, self._page_reads, self._calls):
                 work.clear()
         super().after_fork(in_child=in_child)
 

@@ -1,13 +1,14 @@
 """Following a channel: replay and live delivery in one read-then-wait loop."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 
 from thinkwire import events as ev
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.log.batches import PAGE_BYTES, START, Batch, parse_cursor
 from thinkwire.log.log import Log
 from thinkwire.log.state import State
+from thinkwire.log.voiding import without_void
 from thinkwire.log.wakeups import Wakeup
 from thinkwire.stores.contract import Page, Read
 
@@ -86,7 +87,7 @@ class Reader:
             await asyncio.sleep(_RETRY_SECONDS)
             return []
 
-    async def backlog(self) -> AsyncIterator[ev.Event]:
+    async def backlog(self) -> AsyncGenerator[ev.Event]:
         """Every event up to the present."""
         batches = await self.read_page(settled=True)
         while True:
@@ -110,7 +111,10 @@ class Reader:
                 raise ChannelDamaged(f"The channel's log has no entry {head + 1}.")
             # A store in memory never makes us wait, so a long log would hold the event loop.
             await asyncio.sleep(0)
-        batch = Batch(page.epoch, head, page.entries, state.is_idle)
+        entries = page.entries
+        if self._position.offset < state.voided_to:
+            entries = await without_void(self._log, self._feed.key, entries)
+        batch = Batch(page.epoch, head, entries, state.is_idle)
         self._pass(batch)
         self._at_head = head == page.head
         self._seen_revision = revision

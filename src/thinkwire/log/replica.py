@@ -176,10 +176,10 @@ class Replica:
             self._is_stale = True
         self._sent = None
         if isinstance(head, Exception):
-            if not write.entries:
+            if not plan.takes_room:
                 self._surroundings.leases.excuse_lapses()
             self.on_failure(head)
-            if plan.entries:
+            if plan.takes_room:
                 self._surroundings.wake(self)  # A full store may still take a renewal.
         elif self._doubt:
             self._doubt.on_shut_out()
@@ -247,7 +247,7 @@ class Replica:
         holds_requests = self._close_any_lost_runs()
         held: list[Operation] = []
         room += plan.size
-        while plan.size < room and not plan.erases_channel:
+        while plan.size < room and not plan.is_complete:
             operation = self._outbox.take()
             if operation is None:
                 break
@@ -281,8 +281,9 @@ class Replica:
             entries=plan.entries,
             record=record,
             marks=plan.marks,
+            blob=plan.blob,
             even_if_full=bool(
-                is_deleting or not plan.entries or self._outbox.has(EditKind.ERASURE)
+                is_deleting or not plan.takes_room or self._outbox.has(EditKind.ERASURE)
             ),
         )
 

@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 
 from thinkwire import events as ev
+from thinkwire.capture.recall import ShownBefore
 from thinkwire.errors import ChannelDamaged
 
 
-class Lease(ev.JsonObject):
-    """A run that is live on some worker."""
+class Lease(ShownBefore):
+    """A run that is live on some worker, with what was shown before the pause that it resumes."""
 
     after: int
     """An offset before all of the run's events."""
@@ -22,8 +23,6 @@ class Lease(ev.JsonObject):
     """Its `run_end` is out, but its code has yet to return."""
     lost: bool = False
     """It lapsed. Its worker may write no more, and another is closing the run."""
-    shown_calls: list[str] = msgspec.field(default_factory=list)
-    """The tool calls whose arguments were shown before the pause that this run resumes."""
 
 
 class StoredQuestion(ev.JsonObject):
@@ -42,12 +41,10 @@ class StoredQuestion(ev.JsonObject):
     is_breakpoint: bool = False
 
 
-class Pause(ev.JsonObject):
+class Pause(ShownBefore):
     run_id: str
     automatic: bool = False
     """The app's routes began the turn, so the last answer resumes it."""
-    shown_calls: list[str] = msgspec.field(default_factory=list)
-    """The tool calls whose arguments the resumed run may show."""
 
 
 class TurnStart(ev.JsonObject):
@@ -78,6 +75,10 @@ class State(ev.JsonObject):
     deleting_until: float = 0
     intact_thread: str | None = None
     """Names the graph thread that the latest run left with a result for every tool call."""
+    corrections: dict[str, str | None] = msgspec.field(default_factory=dict)
+    """By id, messages that the thread holds with withdrawn text: their new text, or `None`."""
+    voided_to: int = 0
+    """No entry after this offset is void."""
     thread_tags: list[str] | None = None
     """The tags of the graph threads that turns began here. `None` until a turn has looked."""
     expiry_marker: ExpiryMarker | None = None

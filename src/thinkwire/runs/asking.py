@@ -1,4 +1,4 @@
-"""What a tool or node calls: `ask`, `ask_user`, `progress` and `emit`."""
+"""What a tool or node calls: `ask`, `ask_user`, `progress`, `emit` and `attach`."""
 
 import asyncio
 import threading
@@ -13,6 +13,7 @@ from langgraph.types import interrupt
 from pydantic import BaseModel, Field
 
 from thinkwire import events as ev
+from thinkwire.capture.attachments import Attachment, new_file
 from thinkwire.capture.custom_events import send_custom, send_progress
 from thinkwire.capture.display import display_text
 from thinkwire.capture.handler import whereabouts
@@ -30,6 +31,7 @@ DEFAULT_TIMEOUT = 600.0
 """Long enough to look something up, and short enough that an abandoned chat lets go."""
 
 _BLOCKED_SECONDS = 2
+_LARGEST_ATTACHMENT = 100 * 2**20
 
 _DESCRIPTION = (
     "Ask the user one question and wait for the answer. "
@@ -52,6 +54,23 @@ def emit(name: str, data: Any) -> None:
     """Send a `custom` event. Outside a run, it does nothing."""
     for tree, span in whereabouts().items():
         send_custom(tree, span, name, data)
+
+
+def attach(data: bytes, *, name: str, media_type: str | None = None) -> None:
+    """Add a file to the next reply. Outside a run, it does nothing.
+
+    Without `media_type`, the name's extension decides.
+    """
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TypeError(f"data must be bytes, not {type(data).__name__}. Encode text as UTF-8.")
+    data = bytes(data)
+    if len(data) > _LARGEST_ATTACHMENT:
+        raise ValueError("A file may hold 100 MB at most. Link to a larger one.")
+    attachment = Attachment(new_file(name, media_type, len(data)), data)
+    for tree in whereabouts():
+        with tree.open_spans.lock:
+            tree.host.raise_if_halted()
+            tree.replies.attach(attachment)
 
 
 def ask(

@@ -50,14 +50,14 @@ class RunBlock:
         opened = self._open()
         if self._live.is_turn:
             with ending_if_left(self._live):
-                opened.result()
+                self._live.note_beginning(opened.result())
         return self._activate()
 
     async def __aenter__(self) -> Run:
         opened = self._open()
         if self._live.is_turn:
             with ending_if_left(self._live):
-                await result_of(opened)
+                self._live.note_beginning(await result_of(opened))
         task = asyncio.current_task()
         self._canceller = self._live.attach(task) if task else None
         return self._activate()
@@ -84,8 +84,6 @@ class RunBlock:
             raise RuntimeError("A block is one run. Call hub.run() again for another.")
         self._was_entered = True
         self._live.worker.admit(self._live)
-        if self._message:
-            self._live.tree.calls.note_written(self._message.text)
         return self._live.open(self._begin)
 
     def _begin(self, draft: Draft) -> transitions.Beginning:

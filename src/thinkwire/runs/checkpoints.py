@@ -1,17 +1,19 @@
 """The little that a turn needs to know about a graph's saved thread."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.types import StateSnapshot
 
 from thinkwire.capture.messages import messages_in, trailing_results
 from thinkwire.runs.runnables import Saver, checkpointer_of, entry_of
+
+Corrections = Mapping[str, str | None]
 
 _NO_RESULT = "This call was interrupted, and has no result."
 
@@ -26,22 +28,44 @@ class GraphThread:
     def is_empty(self) -> bool:
         return self.latest.created_at is None
 
-    def with_missing_results(self, value: dict[str, Any]) -> Any:
-        """The input, led by an error for each call that the thread has left without a result.
+    def repairing(self, value: dict[str, Any], corrections: Corrections) -> Any:
+        """The input, led by the messages that put the thread right."""
+        given = value.get("messages", [])
+        given = given if isinstance(given, list) else [given]
+        repairs = self._corrected(corrections)
+        removed = {repair.id for repair in repairs if type(repair) is RemoveMessage}
+        newest = messages_in(self.saved.values)[-1:]
+        if not (newest and getattr(newest[0], "id", None) in removed):
+            repairs += self._missing_results(given)
+        return {**value, "messages": [*repairs, *given]} if repairs else value
+
+    def _corrected(self, corrections: Corrections) -> list[BaseMessage]:
+        """Withdrawn text must not be in the next prompt."""
+        messages = messages_in(self.saved.values) if corrections else ()
+        repairs: list[BaseMessage] = []
+        for place, message in enumerate(messages):
+            if isinstance(message, AIMessage) and message.id and message.id in corrections:
+                text = corrections[message.id]
+                has_results = message.tool_calls and place + 1 < len(messages)
+                if text is None and not has_results:
+                    repairs.append(RemoveMessage(message.id))
+                else:
+                    repairs.append(message.model_copy(update={"content": text or ""}))
+        return repairs
+
+    def _missing_results(self, given: Sequence[Any]) -> list[ToolMessage]:
+        """An error for each call that the thread has left without a result.
 
         Providers reject such a history, so one stop would break the conversation for good.
         """
-        given = value.get("messages", [])
-        given = given if isinstance(given, list) else [given]
         answered = {message.tool_call_id for message in given if isinstance(message, ToolMessage)}
         finished = {m.tool_call_id: m for m in trailing_results(messages_in(self.latest.values))}
-        missing = [
+        return [
             finished.get(call_id)
             or ToolMessage(_NO_RESULT, tool_call_id=call_id, name=name, status="error")
             for call_id, name in unanswered_calls(messages_in(self.saved.values)).items()
             if call_id not in answered
         ]
-        return {**value, "messages": [*missing, *given]} if missing else value
 
 
 def unanswered_calls(messages: Sequence[Any]) -> dict[str, str | None]:

@@ -33,16 +33,20 @@ class Run:
         return {"callbacks": [self.handler], "configurable": {"thread_id": self._live.key}}
 
     def prepare(self, agent: object, input: Any) -> Any:
-        """The input for a turn, led by a result for each call that a stop left without one."""
+        """The input for a turn, led by the messages that put its thread right."""
         if not checkpoints.can_take_results(agent, input):
             return input
-        return checkpoints.look_at_thread(agent, self.config).with_missing_results(input)
+        return checkpoints.look_at_thread(agent, self.config).repairing(input, self._corrections)
 
     async def aprepare(self, agent: object, input: Any) -> Any:
         if not checkpoints.can_take_results(agent, input):
             return input
         thread = await checkpoints.alook_at_thread(agent, self.config)
-        return thread.with_missing_results(input)
+        return thread.repairing(input, self._corrections)
+
+    @property
+    def _corrections(self) -> checkpoints.Corrections:
+        return self._live.found.corrections if self._live.found else {}
 
     async def wait(self) -> ev.RunEnd:
         """The run's last event, once it is stored. Cancelling the wait leaves the run alone."""

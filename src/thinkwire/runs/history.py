@@ -1,6 +1,7 @@
 """A channel's past: its transcript, and its messages for an agent that has no memory."""
 
 from collections import OrderedDict
+from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -8,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from thinkwire import events as ev
 from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
-from thinkwire.transcript import Fold, Transcript
+from thinkwire.transcript import Fold, FoldedReply, Transcript
 
 _CACHED_CHARACTERS = 16 * 2**20
 _CHANNEL_OVERHEAD = 16_384
@@ -26,8 +27,9 @@ async def read_transcript(log: Log, key: str) -> Transcript:
 @dataclass
 class _Conversation:
     cursor: str | None = None
-    turns: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By run: the user's text, then the reply if there was one."""
+    """Just before the latest turn."""
+    turns: list[tuple[str, str]] = field(default_factory=list)
+    """The user's text, and what the agent said to it."""
     size: int = _CHANNEL_OVERHEAD
 
 
@@ -40,31 +42,39 @@ class Histories:
         self._size = 0
 
     def forget(self, key: str) -> _Conversation | None:
-        if known := self._recent.pop(key, None):
+        known = self._recent.pop(key, None)
+        if known:
             self._size -= known.size
         return known
 
     async def before(self, key: str, run_id: str) -> list[BaseMessage]:
         known = self.forget(key) or _Conversation()
-        reader = Reader(self._log, key, known.cursor)
-        async for event in reader.backlog():
-            match event:
-                case ev.Reset():
+        fold = Fold()
+        async with aclosing(Reader(self._log, key, known.cursor).backlog()) as events:
+            async for event in events:
+                if isinstance(event, ev.RunStart) and event.run_id == run_id:
+                    break
+                if isinstance(event, ev.Reset):
                     known = _Conversation()
-                case ev.RunStart(message=ev.Message(text=text)):
-                    known.turns[event.run_id] = (text,)
-                    known.size += len(text)
-                case ev.RunEnd(answer=str(answer)) if event.run_id in known.turns:
-                    known.turns[event.run_id] += (answer,)
-                    known.size += len(answer)
-        known.cursor = reader.cursor
+                fold.apply(event)
+                known.cursor = event.cursor
+        for run in fold.transcript("").runs:
+            if run.message:
+                said = "\n\n".join(filter(None, map(_as_text, run.replies)))
+                known.turns.append((run.message.text, said))
+                known.size += len(run.message.text) + len(said)
         self._recent[key] = known
         self._size += known.size
         while self._size > _CACHED_CHARACTERS:
             self.forget(next(iter(self._recent)))
-        return [
-            kind(text)
-            for turn, texts in known.turns.items()
-            if turn != run_id
-            for kind, text in zip((HumanMessage, AIMessage), texts, strict=False)
-        ]
+        messages: list[BaseMessage] = []
+        for text, said in known.turns:
+            # One message for all of a turn's replies, since some providers refuse two in a row.
+            messages += [HumanMessage(text), AIMessage(said)] if said else [HumanMessage(text)]
+        return messages
+
+
+def _as_text(reply: FoldedReply) -> str:
+    if reply.text or reply.data is None:
+        return reply.text or " ".join(f"[{file.name or file.url}]" for file in reply.files or ())
+    return ev.encode(reply.data).decode()

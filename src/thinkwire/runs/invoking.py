@@ -8,14 +8,17 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.pregel import Pregel
 
+from thinkwire.capture import upstream
 from thinkwire.capture.chains import is_plumbing
+from thinkwire.capture.custom_events import send_written
 from thinkwire.capture.guardrails import Guardrails
+from thinkwire.capture.handler import whereabouts
 from thinkwire.capture.messages import messages_in
 from thinkwire.ids import digest, fresh_id
 from thinkwire.runs import checkpoints, expiry, transitions
 from thinkwire.runs.fence import FencedSaver
 from thinkwire.runs.run import LiveRun
-from thinkwire.runs.runnables import Saver, checkpointer_of, entry_of, with_checkpointers
+from thinkwire.runs.runnables import Saver, checkpointer_of, entry_of, with_graphs
 
 
 @dataclass
@@ -43,18 +46,36 @@ async def invoke(
     config = merge_configs(config, job.config)
     saver = checkpointer_of(runnable)
     thread_name = None
+    runnable = with_graphs(runnable, partial(_changes_for, live))
     if saver:
-        runnable = with_checkpointers(runnable, partial(FencedSaver, lease=live.lease))
         thread_name = _thread_name(runnable, config)
         config, value = await _prepare_thread(live, job, saver, config, value, found)
     live.raise_if_halted()
     options = {} if job.context is None else {"context": job.context}
     output = await runnable.ainvoke(value, config, **options)
+    if found.corrections and not found.resumes:
+        forget = partial(transitions.forget_corrections, corrections=found.corrections)
+        live.worker.log.edit(live.key, forget)
     graph = entry_of(runnable)
     if isinstance(graph, Pregel) and not graph.checkpointer:
         live.tree.note_no_checkpointer()
     messages = messages_in(output)
     return thread_name if messages and not checkpoints.unanswered_calls(messages) else None
+
+
+def _changes_for(live: LiveRun, graph: Any) -> dict[str, Any]:
+    """Fence the graph's checkpointer, and take what its nodes give to the stream writer."""
+
+    def write(data: Any) -> None:
+        send_written(live.tree, whereabouts().get(live.tree), data)
+
+    changes: dict[str, Any] = {}
+    if isinstance(graph, Pregel):
+        changes["config"] = merge_configs(graph.config, upstream.stream_writer_config(graph, write))
+    saver = checkpointer_of(graph)
+    if saver:
+        changes["checkpointer"] = FencedSaver(saver, live.lease)
+    return changes
 
 
 async def _prepare_thread(
@@ -75,11 +96,11 @@ async def _prepare_thread(
         tags = await expiring.before_first_turn(live.key, saver)
 
     is_empty = False
-    if found.intact_thread != _thread_name(job.runnable, config):
+    if found.corrections or found.intact_thread != _thread_name(job.runnable, config):
         if checkpoints.can_take_results(job.runnable, value):
             thread = await checkpoints.alook_at_thread(job.runnable, config)
             is_empty = thread.is_empty
-            value = thread.with_missing_results(value)
+            value = thread.repairing(value, found.corrections)
         elif is_first:
             is_empty = await saver.aget_tuple(config) is None
     if is_empty and is_channels_thread:

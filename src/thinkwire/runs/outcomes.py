@@ -33,15 +33,26 @@ def end_event(tree: Tree, exception: BaseException | None) -> ev.RunEnd:
         logger.error("A graph paused with no checkpointer. Compile it with one.")
         end.status = "failed"
         end.error = _NO_CHECKPOINTER
-    else:
-        end.answer = tree.answer
     return end
 
 
 def ending_of(
-    tree: Tree, exception: BaseException | None, *, resumes_itself: bool, intact_thread: str | None
+    tree: Tree,
+    exception: BaseException | None,
+    *,
+    resumes_itself: bool,
+    intact_thread: str | None,
+    owes_a_reply: bool,
 ) -> Ending:
+    """Also sends what the run has left to say."""
     end = end_event(tree, exception)
+    try:
+        if end.status == "completed":
+            end.answer = tree.replies.conclude(owes_a_reply=owes_a_reply)
+        elif not tree.life.halt_reason:
+            tree.replies.flush_files()
+    except Exception as fault:  # The run has to end all the same.
+        return Ending(end_event(tree, fault))
     if end.status != "paused" or tree.interrupted is None:
         return Ending(end, intact_thread=intact_thread if end.status == "completed" else None)
     try:
@@ -50,11 +61,13 @@ def ending_of(
         decode_state(ev.encode(State(questions={q.request.question_id: q for q in questions})))
     except Exception as fault:
         return Ending(end_event(tree, fault))
+    shown = tree.replies.shown()
+    shown.shown_calls = tree.calls.shown_ids()
     return Ending(
         end,
         questions,
         tree.interrupted.thread_id,
         resumes_itself,
-        shown_calls=tree.calls.shown_ids(),
+        shown=shown,
         recalled_calls=tree.calls.recalled_ids(),
     )

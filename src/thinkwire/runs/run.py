@@ -10,12 +10,14 @@ from typing import Any
 
 from thinkwire import events as ev
 from thinkwire.capture.guardrails import Guardrails
+from thinkwire.capture.recall import Decision
 from thinkwire.capture.tree import Tree
 from thinkwire.errors import GuardrailExceeded, NoAnswer, RunCancelled, RunHalted
 from thinkwire.futures import new_future
 from thinkwire.ids import fresh_id
 from thinkwire.log import timers
 from thinkwire.log.edits import Draft, EditKind, WriteInDoubt
+from thinkwire.log.files import blobs_of
 from thinkwire.log.leases import StoreClock
 from thinkwire.log.state import State, StoredQuestion
 from thinkwire.runs import transitions
@@ -73,6 +75,8 @@ class LiveRun:
         """What its opening edit returned once that is sure, or `None` if the edit was not made."""
         self.ended: Future[ev.RunEnd] = new_future()
         """Done once `run_end` is in the store."""
+        self.found: transitions.Beginning | None = None
+        """What a turn found when it began."""
         self._resumes_itself = resumes_itself
         self._lock = self.tree.open_spans.lock
         self._writer = worker.writer(key, self.id)
@@ -101,6 +105,17 @@ class LiveRun:
         else:
             self.begun.set_result(None if error else opened.result())
 
+    @property
+    def _owes_a_reply(self) -> bool:
+        """Whether a user waits for one. A job that only reports its steps owes none."""
+        return self.found is not None and (self.found.message is not None or self.found.resumes)
+
+    def note_beginning(self, found: transitions.Beginning) -> None:
+        """For a turn, before its code starts."""
+        self.found = found
+        if found.message:
+            self.tree.calls.note_written(found.message.text)
+
     def attach(self, task: asyncio.Task[Any]) -> TaskCanceller:
         """Name the task that runs the run's code, to be cancelled if the run is halted."""
         self._canceller = TaskCanceller(task, self.life)
@@ -111,8 +126,20 @@ class LiveRun:
     def send(self, event: ev.RunEvent) -> None:
         self._writer.send(event)
 
-    def send_recalled_call(self, shown: ev.ToolStart, withheld: ev.ToolStart) -> None:
-        self._writer.edit(partial(transitions.start_recalled_call, shown=shown, withheld=withheld))
+    def decide(self, decision: Decision) -> None:
+        self._writer.edit(partial(transitions.decide, run_id=self.id, decision=decision))
+
+    def withdraw(self, event: ev.Withdrawn) -> None:
+        self._writer.edit(partial(transitions.withdraw_text, event=event))
+
+    def store_file(self, file: ev.File, data: bytes) -> None:
+        for blob in blobs_of(file, data):
+            self._writer.edit(partial(transitions.store_blob, run_id=self.id, blob=blob))
+
+    def correct_thread(self, message_id: str, text: str | None) -> None:
+        self._writer.edit(
+            partial(transitions.note_correction, run_id=self.id, message_id=message_id, text=text)
+        )
 
     def text_writer(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]:
         return self._writer.text_writer(kind, step_id)
@@ -239,6 +266,7 @@ class LiveRun:
                 exception,
                 resumes_itself=self._resumes_itself,
                 intact_thread=intact_thread,
+                owes_a_reply=self._owes_a_reply,
             )
             self.tree.close_open_steps()
             self.tree.release()

@@ -19,20 +19,20 @@ def checkpointer_of(runnable: object) -> Saver | None:
     return next(filter(None, map(_own_checkpointer, _parts(runnable))), None)
 
 
-def with_checkpointers(runnable: Any, wrap: Callable[[Saver], Any]) -> Any:
-    """A copy in which each graph's checkpointer is wrapped. The original is untouched."""
+def with_graphs(runnable: Any, changes_for: Callable[[Any], dict[str, Any]]) -> Any:
+    """A copy in which each graph has some attributes changed. The original is untouched."""
     changes: dict[str, Any]
     if isinstance(runnable, RunnableSequence):
-        first, *middle, last = (with_checkpointers(step, wrap) for step in runnable.steps)
+        first, *middle, last = (with_graphs(step, changes_for) for step in runnable.steps)
         changes = {"first": first, "middle": middle, "last": last}
     elif isinstance(runnable, RunnableWithFallbacks):
-        first, *others = (with_checkpointers(option, wrap) for option in runnable.runnables)
+        first, *others = (with_graphs(option, changes_for) for option in runnable.runnables)
         changes = {"runnable": first, "fallbacks": others}
     elif getattr(runnable, "bound", None) is not None:
-        changes = {"bound": with_checkpointers(runnable.bound, wrap)}
-    elif saver := _own_checkpointer(runnable):
-        changes = {"checkpointer": wrap(saver)}
+        changes = {"bound": with_graphs(runnable.bound, changes_for)}
     else:
+        changes = changes_for(runnable)
+    if not changes:
         return runnable
     changed = copy.copy(runnable)  # A graph's own `copy` would validate it again.
     vars(changed).update(changes)

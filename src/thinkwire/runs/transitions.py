@@ -4,21 +4,26 @@ Each takes a `Draft`, and may be called again after a conflict. One that raises 
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from thinkwire import events as ev
+from thinkwire.capture.recall import Decision, ShownBefore
 from thinkwire.errors import ChannelBusy, QuestionClosed
 from thinkwire.ids import digest
 from thinkwire.log.edits import Draft
 from thinkwire.log.state import ExpiryMarker, Lease, Pause, StoredQuestion, TurnStart
+from thinkwire.log.voiding import void
+from thinkwire.stores.contract import Blob
 
 ERASURE_HOLD_SECONDS = 5
 """How long a delete keeps new turns out, should the deleting worker itself die."""
 
 _TITLE_LENGTH = 80
+_MOST_CORRECTIONS = 8
+"""The next turn applies them. They pile up only where no turn ever does."""
 _WORKER_LOST = ev.Error("worker_lost", "The server that was working on this stopped responding.")
 
 
@@ -41,6 +46,7 @@ class Beginning:
     thread_tags: list[str] | None
     message: ev.Message | None
     resumes: bool
+    corrections: dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Ending:
     thread_id: str = ""
     """Where it paused."""
     resumes_itself: bool = False
-    shown_calls: Sequence[str] = ()
+    shown: ShownBefore = field(default_factory=ShownBefore)
     recalled_calls: Collection[str] = ()
     """Calls from before an earlier pause. They stay shown if they were then."""
     intact_thread: str | None = None
@@ -65,7 +71,13 @@ def begin_run(
     resumes: Pause | None = None,
 ) -> Beginning:
     state = draft.state
-    found = Beginning(state.intact_thread, state.thread_tags, message, resumes is not None)
+    found = Beginning(
+        state.intact_thread,
+        state.thread_tags,
+        message,
+        resumes is not None,
+        dict(state.corrections),
+    )
     state.intact_thread = None
     if message and not state.title:
         state.title = " ".join(message.text[:1000].split())[:_TITLE_LENGTH]
@@ -73,8 +85,9 @@ def begin_run(
         after=draft.head,
         until=draft.lease_end,
         stop=state.deleting_until > draft.now,
-        shown_calls=resumes.shown_calls if resumes else [],
     )
+    if resumes:
+        state.runs[run_id].add(resumes)
     paused_id = resumes.run_id if resumes else None
     draft.emit(ev.RunStart(run_id=run_id, name=name, message=message, resumes=paused_id))
     return found
@@ -105,15 +118,8 @@ def use_up_pause(draft: Draft, run_id: str, thread_id: str) -> None:
     pause = draft.state.pauses.get(pause_key(thread_id))
     lease = draft.state.lease_of(run_id)
     if pause and lease:
-        lease.shown_calls = list(dict.fromkeys([*lease.shown_calls, *pause.shown_calls]))
+        lease.add(pause)
         _drop_pause(draft, pause_key(thread_id))
-
-
-def start_recalled_call(draft: Draft, shown: ev.ToolStart, withheld: ev.ToolStart) -> None:
-    """Start a tool call from before a pause, with its arguments only if they were shown then."""
-    if draft.state.is_writing(shown.run_id):
-        was_shown = shown.tool_call_id in draft.state.runs[shown.run_id].shown_calls
-        draft.emit(shown if was_shown else withheld)
 
 
 def announce_end(draft: Draft, end: ev.RunEnd, questions: Iterable[StoredQuestion] = ()) -> None:
@@ -136,12 +142,12 @@ def close_run(draft: Draft, ending: Ending) -> ev.RunEnd:
     if end.status == "paused" and lease.stop:
         end = ev.RunEnd(run_id=end.run_id, status="cancelled", usage=end.usage)
     if end.status == "paused":
-        still_shown = [call for call in lease.shown_calls if call in ending.recalled_calls]
-        shown_calls = [*still_shown, *ending.shown_calls]
+        lease.shown_calls = [call for call in lease.shown_calls if call in ending.recalled_calls]
+        pause = Pause(end.run_id, ending.resumes_itself)
+        pause.add(lease)
+        pause.add(ending.shown)
         _drop_pause(draft, pause_key(ending.thread_id))
-        state.pauses[pause_key(ending.thread_id)] = Pause(
-            end.run_id, ending.resumes_itself, shown_calls
-        )
+        state.pauses[pause_key(ending.thread_id)] = pause
     announce_end(draft, end, ending.questions if end.status == "paused" else ())
     del state.runs[end.run_id]
     state.intact_thread = None if state.runs else ending.intact_thread
@@ -154,6 +160,41 @@ def stop_everything(draft: Draft) -> None:
     for question in draft.state.questions.values():
         _resolve(draft, question, "cancelled")
     _drop_all_pauses(draft)
+
+
+# What a run says.
+
+
+def decide(draft: Draft, run_id: str, decision: Decision) -> None:
+    if draft.state.is_writing(run_id):
+        for event in decision(draft.state.runs[run_id]):
+            if isinstance(event, ev.Withdrawn):
+                withdraw_text(draft, event)
+            else:
+                draft.emit(event)
+
+
+def withdraw_text(draft: Draft, event: ev.Withdrawn) -> None:
+    if draft.state.is_writing(event.run_id):
+        for content_id in dict.fromkeys(filter(None, (event.step_id, event.reply_id))):
+            void(draft, content_id)
+        draft.emit(event)
+
+
+def store_blob(draft: Draft, run_id: str, blob: Blob) -> None:
+    if draft.state.is_writing(run_id):
+        draft.store_blob(blob)
+
+
+def note_correction(draft: Draft, run_id: str, message_id: str, text: str | None) -> None:
+    if draft.state.lease_of(run_id):
+        corrections = draft.state.corrections | {message_id: text}
+        draft.state.corrections = dict(list(corrections.items())[-_MOST_CORRECTIONS:])
+
+
+def forget_corrections(draft: Draft, corrections: dict[str, str | None]) -> None:
+    left = draft.state.corrections.items()
+    draft.state.corrections = dict(item for item in left if item not in corrections.items())
 
 
 # A run whose worker has died.

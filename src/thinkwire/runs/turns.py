@@ -143,8 +143,7 @@ async def _work(live: LiveRun, run: Run, job: Job) -> str | None:
     begun: Begun | None = await result_of(live.begun)
     if begun is None:
         return None
-    if begun.found.message:
-        live.tree.calls.note_written(begun.found.message.text)
+    live.note_beginning(begun.found)
     value = await begun.make_input(live.id)
     return await invoke(live, job, run.config, value, begun.found)
 

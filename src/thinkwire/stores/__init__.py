@@ -5,11 +5,22 @@
 
 from typing import Any
 
-from thinkwire.stores.contract import Connection, Failure, Listing, Page, Read, Record, Store, Write
+from thinkwire.stores.contract import (
+    Blob,
+    Connection,
+    Failure,
+    Listing,
+    Page,
+    Read,
+    Record,
+    Store,
+    Write,
+)
 from thinkwire.stores.memory import MemoryStore
 from thinkwire.stores.sqlite import SQLiteStore
 
 __all__ = [
+    "Blob",
     "Connection",
     "Failure",
     "Listing",

@@ -2,9 +2,10 @@
 
 A store keeps, per channel, a log of entries numbered from 1 and one small state document.
 It understands neither. Both are single lines of UTF-8, and change together in one compare-and-set.
+Beside them it keeps the channel's marks, which are names, and its blobs, which are any bytes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -24,7 +25,7 @@ Failure = ChannelDamaged | StoreUnavailable
 
 
 class Record(Struct, kw_only=True, gc=False):
-    """Everything about a channel but its entries and marks."""
+    """Everything about a channel but its entries, marks and blobs."""
 
     epoch: str
     version: str
@@ -35,6 +36,13 @@ class Record(Struct, kw_only=True, gc=False):
     """Seconds after this write at which the store should drop the channel; `None` for never."""
     pinned: bool = False
     """Whether a store that is short of room must still keep the channel."""
+
+
+class Blob(Struct, gc=False):
+    """A piece of a file. It is small enough to go in one write beside other channels'."""
+
+    name: str
+    data: bytes
 
 
 class Write(Struct, kw_only=True, gc=False):
@@ -49,10 +57,12 @@ class Write(Struct, kw_only=True, gc=False):
     """Replaces the channel's record. A write that creates the channel has one."""
     marks: Sequence[str] = ()
     """Names to remember for as long as the channel lives."""
+    blob: Blob | None = None
+    """Kept for as long as the channel lives. It replaces any of the same name."""
     erase: bool = False
-    """Drop the channel's entries, record and marks. Its head is then 0."""
+    """Drop all that the channel has. Its head is then 0."""
     even_if_full: bool = False
-    """It adds no entries or is part of a delete, so a full store should take it if it can."""
+    """It takes no room or is part of a delete, so a full store should take it if it can."""
 
 
 class Read(Struct, frozen=True):
@@ -62,8 +72,8 @@ class Read(Struct, frozen=True):
     """A page stops at the entry that reaches this size, or sooner. 0 asks for no entries."""
     watch: bool = False
     """Whether the connection must report changes to the channel for the next `WATCH_SECONDS`."""
-    mark: str | None = None
-    """A mark to look up."""
+    marks: tuple[str, ...] = ()
+    """Marks to look up."""
 
 
 class Page(Struct, kw_only=True):
@@ -80,7 +90,8 @@ class Page(Struct, kw_only=True):
     head: int = 0
     entries: Sequence[bytes] = ()
     """Consecutive, from `max(after + 1, first)`. At least one, if any is there and asked for."""
-    has_mark: bool = False
+    marks: Collection[str] = frozenset()
+    """Those that were looked up and found."""
 
 
 class Listing(Struct):
@@ -103,6 +114,8 @@ class Connection(Protocol):
 
     def read(self, reads: Sequence[Read]) -> Sequence[Page | Failure]:
         """Return a page for each read. Reading never creates a channel."""
+
+    def blob(self, channel: str, name: str) -> bytes | None: ...
 
     def channels(self, folder: str | None, before: int | None, limit: int) -> Sequence[Listing]:
         """The channels named `folder/...`, or all, last touched first. Damaged ones too."""

@@ -28,6 +28,7 @@ class _Channel(Struct, gc=False):
     """For each block, the number of the entry before it."""
     head: int = 0
     marks: dict[str, None] = field(default_factory=dict)
+    blobs: dict[str, bytes] = field(default_factory=dict)
     expires: float | None = None
     size: int = 0
 
@@ -149,6 +150,9 @@ class MemoryStore:
         for mark in write.marks:
             channel.marks[mark] = None
             growth += _MARK_OVERHEAD + len(mark)
+        if write.blob:
+            growth += len(write.blob.data) - len(channel.blobs.get(write.blob.name, b""))
+            channel.blobs[write.blob.name] = write.blob.data
         growth += channel.extend(write.entries)
         channel.size += growth
         self._size += growth
@@ -180,7 +184,7 @@ class MemoryStore:
             first=channel.trimmed + 1,
             head=channel.head,
             entries=channel.page(read.after, read.max_bytes),
-            has_mark=read.mark in channel.marks,
+            marks={mark for mark in read.marks if mark in channel.marks},
         )
 
     def _make_room(self, sparing: str) -> None:
@@ -230,6 +234,11 @@ class _Connection:
     def read(self, reads: Sequence[Read]) -> list[Page]:
         with self._store._lock:
             return [self._store._read(read) for read in reads]
+
+    def blob(self, channel: str, name: str) -> bytes | None:
+        with self._store._lock:
+            found = self._store._find(channel)
+            return found.blobs.get(name) if found else None
 
     def channels(self, folder: str | None, before: int | None, limit: int) -> list[Listing]:
         store = self._store

@@ -35,6 +35,7 @@ except ImportError:
 
 Command = tuple[object, ...]
 
+_PARTS = ("record", "log", "marks", "peers", "blobs")
 _TIMEOUT_SECONDS = 2
 _HEALTH_CHECK_SECONDS = 10
 _DAMAGE = re.compile("WRONGTYPE|DAMAGED|ID specified in XADD")
@@ -107,11 +108,17 @@ class _Connection:
     def read(self, reads: Sequence[Read]) -> list[Page | Failure]:
         replies = self._run(
             self._call_on(
-                read.channel, "read", read.after, read.max_bytes, int(read.watch), read.mark or ""
+                read.channel, "read", read.after, read.max_bytes, int(read.watch), *read.marks
             )
             for read in reads
         )
         return [reply if isinstance(reply, Failure) else _page(*reply) for reply in replies]
+
+    def blob(self, channel: str, name: str) -> bytes | None:
+        [found] = self._run([("HGET", self._key(channel, "blobs"), name)])
+        if isinstance(found, Failure):
+            raise found
+        return None if found is None else bytes(found)
 
     def channels(self, folder: str | None, before: int | None, limit: int) -> list[Listing]:
         if folder:
@@ -129,9 +136,8 @@ class _Connection:
         if self._owns_client:
             self._client.connection_pool.disconnect(inuse_connections=False)
 
-    def _keys(self, channel: str) -> list[str]:
-        tagged = f"{self._prefix}{{{channel}}}:"
-        return [tagged + "record", tagged + "log", tagged + "marks", tagged + "peers"]
+    def _key(self, channel: str, part: str) -> str:
+        return f"{self._prefix}{{{channel}}}:{part}"
 
     def _index(self, folder: str) -> str:
         return f"{self._prefix}folder:{folder}"
@@ -140,7 +146,8 @@ class _Connection:
         return ("EVALSHA", self._script, len(keys), *keys, *arguments)
 
     def _call_on(self, channel: str, operation: str, *arguments: object) -> Command:
-        return self._call(self._keys(channel), operation, self._inbox.name, channel, *arguments)
+        keys = [self._key(channel, part) for part in _PARTS]
+        return self._call(keys, operation, self._inbox.name, channel, *arguments)
 
     def _run(self, commands: Iterable[Command]) -> list[Any]:
         """The replies, as bytes whatever the client's settings, with a `Failure` for an error."""
@@ -167,7 +174,8 @@ class _Connection:
             )
         entries = [entry.decode() for entry in write.entries]  # Lua's decoder has no binary type.
         fields = (str(self._serial), write.expect, entries, write.marks, write.even_if_full, new)
-        return self._call_on(write.channel, "write", msgspec.msgpack.encode(fields))
+        blob = (write.blob.name, write.blob.data) if write.blob else ()
+        return self._call_on(write.channel, "write", msgspec.msgpack.encode(fields), *blob)
 
     def _channels_in(self, index: str, before: int | None, limit: int) -> list[Listing]:
         newest = "+inf" if before is None else f"({before}"
@@ -222,7 +230,7 @@ def _page(seconds: int, microseconds: int, *channel: Any) -> Page | Failure:
     now = seconds + microseconds / 1e6
     if not channel:
         return Page(now=now)
-    epoch, version, state, touched, first, head, has_mark, *entries = channel
+    epoch, version, state, touched, first, head, marks, *entries = channel
     try:
         return Page(
             now=now,
@@ -233,7 +241,7 @@ def _page(seconds: int, microseconds: int, *channel: Any) -> Page | Failure:
             first=first,
             head=head,
             entries=entries,
-            has_mark=bool(has_mark),
+            marks={mark.decode() for mark in marks},
         )
     except (AttributeError, TypeError, ValueError) as error:
         return ChannelDamaged(f"Its record in Redis is incomplete: {error}")

@@ -33,7 +33,7 @@ if operation == 'move' then
     return redis.call('ZADD', KEYS[1], 'XX', ARGV[3], ARGV[2])
 end
 
-local record, log, marks, peers = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local record, log, marks, peers, blobs = unpack(KEYS)
 local my_inbox, channel = ARGV[2], ARGV[3]
 local WATCH_SECONDS = 90
 local clock = redis.call('TIME')
@@ -69,7 +69,7 @@ if operation == 'erase' then
     local expect = ARGV[4]
     if expect and (redis.call('HGET', record, 'version') or '') ~= expect then return -1 end
     notify(redis.pcall('HGETALL', peers))
-    redis.call('UNLINK', record, log, marks, peers)
+    redis.call('UNLINK', record, log, marks, peers, blobs)
     return 0
 end
 
@@ -89,11 +89,12 @@ if operation == 'write' then
     local head = 0
     if expect == '' then
         redis.call('HSET', record, 'head', head)
-        redis.call('DEL', log, marks) -- Eviction may have taken the record and left the rest.
+        redis.call('DEL', log, marks, blobs) -- Eviction may have taken the record and left the rest.
     else
         head = number_in(current[2])
     end
     for _, mark in ipairs(new_marks) do redis.call('SADD', marks, mark) end
+    if ARGV[5] then redis.call('HSET', blobs, ARGV[5], ARGV[6]) end
     for _, entry in ipairs(entries) do
         head = head + 1
         redis.call('XADD', log, string.format('%d-0', head), 'e', entry)
@@ -102,7 +103,7 @@ if operation == 'write' then
     if #new > 0 then
         local epoch, version, touched, state, keep = unpack(new)
         redis.call('HSET', record, 'epoch', epoch, 'version', version, 'touched', touched, 'state', state)
-        for _, key in ipairs({ record, log, marks }) do
+        for _, key in ipairs({ record, log, marks, blobs }) do
             if keep > 0 then redis.call('PEXPIRE', key, keep) else redis.call('PERSIST', key) end
         end
     end
@@ -112,7 +113,7 @@ if operation == 'write' then
 end
 
 if operation == 'read' then
-    local after, room, watch, mark = tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6], ARGV[7]
+    local after, room, watch = tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
     if watch == '1' then
         write_even_if_full()
         remember(my_inbox, now + WATCH_SECONDS)
@@ -122,8 +123,11 @@ if operation == 'read' then
     if not (current[1] or current[2]) then return page end
     local head = number_in(current[5])
     local first = head - redis.call('XLEN', log) + 1
-    local has_mark = mark ~= '' and redis.call('SISMEMBER', marks, mark) or 0
-    page = { page[1], page[2], current[1], current[2], current[3], current[4], first, head, has_mark }
+    local found_marks = {}
+    for i = 7, #ARGV do
+        if redis.call('SISMEMBER', marks, ARGV[i]) == 1 then table.insert(found_marks, ARGV[i]) end
+    end
+    page = { page[1], page[2], current[1], current[2], current[3], current[4], first, head, found_marks }
     local number = math.max(after + 1, first)
     while room > 0 and number <= head do
         local found = redis.call('XRANGE', log, string.format('%d', number), '+', 'COUNT', 32)

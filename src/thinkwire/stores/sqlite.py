@@ -33,15 +33,23 @@ _OLDEST_SQLITE = (3, 25)
 _OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_NOTADB")
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_CONSTRAINT_PRIMARYKEY")
 
+# JSON can't hold bytes, so a batch's blobs come joined, and each row starts with where its own is.
 _WRITE = """
-    INSERT INTO writes SELECT ?, ?, key, {} FROM json_each(?)
-""".format(", ".join(f"json_extract(value, '$[{column}]')" for column in range(11)))
+    INSERT INTO writes
+    SELECT :batch, :writer, key, substr(:blobs, {}, {}), {}
+    FROM json_each(:rows)
+"""
+_COLUMNS = [f"json_extract(value, '$[{column}]')" for column in range(14)]
+_WRITE = _WRITE.format(*_COLUMNS[:2], ", ".join(_COLUMNS[2:]))
 _HEADS = "SELECT json_group_object(place, head) FROM heads WHERE place < ? AND batch = ?"
 _READ = """
     SELECT json_group_object(key, json_array(
         CAST(epoch AS TEXT), CAST(version AS TEXT), CAST(state AS TEXT),
         CAST(touched AS INTEGER), CAST(head AS INTEGER),
-        EXISTS (SELECT 1 FROM thinkwire_marks WHERE channel = channels.id AND mark = wanted_mark),
+        json((
+            SELECT json_group_array(mark) FROM thinkwire_marks
+            WHERE channel = channels.id AND mark IN (SELECT value FROM json_each(wanted_marks))
+        )),
         json((
             SELECT json_group_object(number, CAST(entry AS TEXT)) FROM (
                 SELECT number, entry, total(length(CAST(entry AS BLOB))) OVER (
@@ -55,11 +63,15 @@ _READ = """
     FROM (
         SELECT key, json_extract(value, '$[0]') AS wanted, json_extract(value, '$[1]') AS after,
             json_extract(value, '$[2]') AS room, json_extract(value, '$[3]') AS count,
-            json_extract(value, '$[4]') AS wanted_mark
+            json_extract(value, '$[4]') AS wanted_marks
         FROM json_each(?)
     ) JOIN thinkwire_channels AS channels ON name = wanted
 """
 _PAGE_ENTRIES = 512
+_BLOB = """
+    SELECT data FROM thinkwire_blobs
+    WHERE channel = (SELECT id FROM thinkwire_channels WHERE name = ?) AND name = ?
+"""
 _LIST = """
     SELECT json_group_array(
         json_array(name, touched, CAST(state AS TEXT), CAST(head AS INTEGER))
@@ -108,11 +120,21 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def _has_table(database: sqlite3.Connection, name: str) -> bool:
+    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchall())
+
+
+def _upgrade(database: sqlite3.Connection) -> None:
+    """Make the tables that are missing, and mark the store with our format."""
+    stamp = f"UPDATE thinkwire_format SET version = {FORMAT} WHERE version < {FORMAT};"
+    database.executescript(f"BEGIN IMMEDIATE; {_script('sqlite_schema.sql')} {stamp} COMMIT;")
+
+
 def _prepare(database: sqlite3.Connection) -> None:
-    if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'thinkwire_format'").fetchall():
+    if _has_table(database, "thinkwire_format"):
         check_format(query(database, "SELECT json(version) FROM thinkwire_format"))
     else:
-        database.executescript(f"BEGIN IMMEDIATE; {_script('sqlite_schema.sql')} COMMIT;")
+        _upgrade(database)
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
@@ -123,9 +145,7 @@ def _prepare(database: sqlite3.Connection) -> None:
             if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-    database.executescript(
-        f"PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY; {_script('sqlite_write.sql')}"
-    )
+    database.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;")
 
 
 class _Connection:
@@ -139,10 +159,20 @@ class _Connection:
             self._opened = opened.pop_all()
 
     def write(self, writes: Sequence[Write]) -> list[int | Failure | None]:
+        if writes and not self._batch:
+            # Not on connecting, so that only looking at a store leaves its format alone.
+            _upgrade(self._database)
+            self._database.executescript(_script("sqlite_write.sql"))
         return _isolating_failures(self._write, writes)
 
     def read(self, reads: Sequence[Read]) -> list[Page | Failure]:
         return _isolating_failures(self._read, reads)
+
+    def blob(self, channel: str, name: str) -> bytes | None:
+        if not _has_table(self._database, "thinkwire_blobs"):  # The store is still in format 1.
+            return None
+        rows = self._database.execute(_BLOB, (channel, name)).fetchall()
+        return bytes(rows[0][0]) if rows else None
 
     def channels(self, folder: str | None, before: int | None, limit: int) -> list[Listing]:
         sql = _LIST.format("1" if folder is None else "folder = :folder")
@@ -161,14 +191,12 @@ class _Connection:
         self._opened.close()
 
     def _write(self, writes: Sequence[Write]) -> list[int | None]:
-        if not self._batch:
-            # Not on connecting, so that only looking at a store leaves its format alone.
-            upgrade = "UPDATE thinkwire_format SET version = :format WHERE version < :format"
-            self._database.execute(upgrade, {"format": FORMAT})
         self._batch += 1
-        rows = _json([_row(write) for write in writes])
-        self._upkeep.before_writes(len(writes) + len(rows) // 4096)
-        self._database.execute(_WRITE, (self._batch, self._writer, rows))
+        blobs = bytearray()
+        rows = _json([_row(write, blobs) for write in writes])
+        self._upkeep.before_writes(len(writes) + (len(rows) + len(blobs)) // 4096)
+        batch = {"batch": self._batch, "writer": self._writer, "rows": rows, "blobs": blobs}
+        self._database.execute(_WRITE, batch)
         if any(write.erase for write in writes):
             self._upkeep.after_erasure()
         heads = query(self._database, _HEADS, (len(writes), self._batch))
@@ -176,7 +204,7 @@ class _Connection:
 
     def _read(self, reads: Sequence[Read]) -> list[Page]:
         rows = [
-            (read.channel, read.after, read.max_bytes, read.max_bytes and _PAGE_ENTRIES, read.mark)
+            (read.channel, read.after, read.max_bytes, read.max_bytes and _PAGE_ENTRIES, read.marks)
             for read in reads
         ]
         found = query(self._database, _READ, [_json(rows)])
@@ -199,9 +227,14 @@ def _isolating_failures(
     return [result for item in batch for result in _isolating_failures(run, [item])]
 
 
-def _row(write: Write) -> list[Any]:
+def _row(write: Write, blobs: bytearray) -> list[Any]:
+    """Adds the write's blob to `blobs`."""
     entries = [entry.decode() for entry in write.entries]
-    row = [write.channel, write.expect, write.erase, entries, write.marks]
+    blob = write.blob
+    place = [len(blobs) + 1, len(blob.data) if blob else 0]
+    blobs += blob.data if blob else b""
+    row = [*place, write.channel, write.expect, write.erase, entries, write.marks]
+    row.append(blob.name if blob else None)
     record = write.record
     if record is None:
         return row
@@ -214,7 +247,7 @@ def _row(write: Write) -> list[Any]:
 def _page(row: list[Any] | None) -> Page:
     if row is None:
         return Page(now=time.time())
-    epoch, version, state, touched, head, has_mark, numbered = row
+    epoch, version, state, touched, head, marks, numbered = row
     return Page(
         now=time.time(),
         epoch=epoch,
@@ -223,5 +256,5 @@ def _page(row: list[Any] | None) -> Page:
         touched=touched,
         head=head,
         entries=[numbered[number].encode() for number in sorted(numbered, key=int)],
-        has_mark=bool(has_mark),
+        marks=set(marks),
     )

@@ -1,4 +1,4 @@
--- Formats 1 and 2 have the same tables.
+-- Run on a store of format 1, this adds what it lacks.
 CREATE TABLE IF NOT EXISTS thinkwire_format (version INTEGER NOT NULL);
 INSERT INTO thinkwire_format SELECT 2 WHERE NOT EXISTS (SELECT 1 FROM thinkwire_format);
 
@@ -30,6 +30,13 @@ CREATE TABLE IF NOT EXISTS thinkwire_marks (
     PRIMARY KEY (channel, mark)
 ) WITHOUT ROWID;
 
+CREATE TABLE IF NOT EXISTS thinkwire_blobs (
+    channel INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (channel, name)
+);
+
 -- The last few seconds of changes, which other workers poll.
 CREATE TABLE IF NOT EXISTS thinkwire_changes (
     number INTEGER PRIMARY KEY,
@@ -41,4 +48,8 @@ CREATE TRIGGER IF NOT EXISTS thinkwire_erase AFTER DELETE ON thinkwire_channels 
     DELETE FROM thinkwire_entries WHERE channel = OLD.id;
     DELETE FROM thinkwire_marks WHERE channel = OLD.id;
     INSERT INTO thinkwire_changes (name, writer) VALUES (OLD.name, 0);
+END;
+
+CREATE TRIGGER IF NOT EXISTS thinkwire_erase_blobs AFTER DELETE ON thinkwire_channels BEGIN
+    DELETE FROM thinkwire_blobs WHERE channel = OLD.id;
 END;

@@ -13,6 +13,7 @@ def check_rules(events: Iterable[ev.Event]) -> None:
     identities: dict[str, tuple[str, object]] = {}
     open_questions: dict[str, str] = {}
     seen_questions: set[str] = set()
+    replies: set[str] = set()
     for event in events:
         if isinstance(event, ev.RunEvent) and not isinstance(
             event, ev.RunStart | ev.ClarificationResolved
@@ -48,6 +49,13 @@ def check_rules(events: Iterable[ev.Event]) -> None:
             case ev.Delta():
                 is_open = isinstance(open_steps.get(event.step_id), ev.LlmStart)
                 assert is_open and event.text, f"Stray or empty: {event}"
+            case ev.Reply():
+                assert event.reply_id not in replies, f"Said twice: {event}"
+                replies.add(event.reply_id)
+                has_content = event.step_id or event.text or event.files or event.data is not None
+                assert has_content, f"Says nothing: {event}"
+            case ev.Withdrawn():
+                assert event.step_id or event.reply_id, f"Names nothing: {event}"
             case ev.ClarificationRequest():
                 assert event.question_id not in seen_questions, f"Asked twice: {event}"
                 seen_questions.add(event.question_id)

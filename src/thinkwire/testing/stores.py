@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, settings, stateful
 from hypothesis import strategies as st
 
 from thinkwire.ids import fresh_id
-from thinkwire.stores.contract import Connection, OnChange, Page, Read, Record, Store, Write
+from thinkwire.stores.contract import Blob, Connection, OnChange, Page, Read, Record, Store, Write
 
 _counter = itertools.count(1)
 _text = st.text(st.characters(codec="utf-8", min_codepoint=32), min_size=1).map(str.encode)
@@ -33,13 +33,16 @@ def _create(
     store: Connection, channel: str, entries: Sequence[bytes] = (), **fields: Any
 ) -> Record:
     record = _record(**fields)
-    write = Write(channel=channel, expect="", entries=entries, record=record, marks=["m"])
+    blob = Blob("b", b"\0\xff")
+    write = Write(
+        channel=channel, expect="", entries=entries, record=record, marks=["m"], blob=blob
+    )
     assert list(store.write([write])) == [len(entries)]
     return record
 
 
 def _read(store: Connection, channel: str, after: int = 0, max_bytes: int = 2**24) -> Page:
-    [page] = store.read([Read(channel, after, max_bytes, watch=True, mark="m")])
+    [page] = store.read([Read(channel, after, max_bytes, watch=True, marks=("m", "z"))])
     assert isinstance(page, Page), page
     return page
 
@@ -76,6 +79,13 @@ class StoreContract:
         assert list(one.write(writes)) == [3, None, 3]
         pages = one.read([Read(name, 1, 99) for name in "abzc"])
         assert [len(page.entries) for page in pages if isinstance(page, Page)] == [2, 0, 0, 2]
+
+    def test_each_write_of_a_batch_keeps_its_own_blob(self, one: Connection) -> None:
+        data = {"a": bytes(range(256)) * 1024, "b": b"", "c": b"\0c"}
+        one.write(
+            [Write(channel=c, expect="", record=_record(), blob=Blob("x", data[c])) for c in data]
+        )
+        assert {channel: one.blob(channel, "x") for channel in data} == data
 
     def test_pages_are_bounded_and_add_up_to_the_log(self, one: Connection) -> None:
         entries = [b"%d" % n for n in range(3000)] + [b"x" * 2**21, b"last"]
@@ -122,9 +132,10 @@ class StoreContract:
         one.write([Write(channel="u/kept", expect=reprieved.version, record=_record())])
         _eventually(lambda: not _read(one, "u/gone").epoch)
         time.sleep(0.1)
-        assert list(_read(one, "u/kept").entries) == [b"1"] and _read(one, "u/kept").has_mark
+        assert list(_read(one, "u/kept").entries) == [b"1"] and _read(one, "u/kept").marks
         assert [listing.channel for listing in one.channels("u", None, 9)] == ["u/kept"]
-        assert not _read(one, "u/gone").has_mark
+        assert not _read(one, "u/gone").marks
+        assert (one.blob("u/gone", "b"), one.blob("u/kept", "b")) == (None, b"\0\xff")
         _create(one, "u/gone", [b"new"])
 
     def test_it_behaves_like_a_simple_model(self, store: Store, one: Connection) -> None:
@@ -150,6 +161,7 @@ class _Model(stateful.RuleBasedStateMachine):
         self.records: dict[str, Record] = {}
         self.logs: dict[str, list[bytes]] = {}
         self.marks: set[tuple[str, str]] = set()
+        self.blobs: dict[tuple[str, str], bytes] = {}
 
     def teardown(self) -> None:
         for name in self.records:
@@ -162,6 +174,7 @@ class _Model(stateful.RuleBasedStateMachine):
         state=st.none() | _text,
         expect=st.sampled_from([None, None, None, "", "stale"]),
         marks=st.lists(st.sampled_from("mn"), max_size=2),
+        blob=st.none() | st.builds(Blob, st.sampled_from("bc"), st.binary()),
     )
     def write(
         self, side: int, name: str, state: bytes | None, expect: str | None, **fields: Any
@@ -177,6 +190,8 @@ class _Model(stateful.RuleBasedStateMachine):
         self.records[name] = record or self.records[name]
         self.logs[name] = [*self.logs.get(name, []), *write.entries]
         self.marks |= {(name, mark) for mark in write.marks}
+        if write.blob:
+            self.blobs[name, write.blob.name] = write.blob.data
         assert head == len(self.logs[name])
 
     @stateful.rule(side=sides, name=names, after=st.integers(0, 9))
@@ -191,7 +206,9 @@ class _Model(stateful.RuleBasedStateMachine):
             record.state,
         )
         assert page.touched == record.touched
-        assert page.has_mark == ((name, "m") in self.marks)
+        assert set(page.marks) == ({"m"} if (name, "m") in self.marks else set())
+        for blob in "bc":
+            assert self.connections[side].blob(name, blob) == self.blobs.get((name, blob))
 
     @stateful.rule(side=sides, name=names, expect=st.sampled_from([None, "current", "stale"]))
     def erase(self, side: int, name: str, expect: str | None) -> None:
@@ -204,6 +221,7 @@ class _Model(stateful.RuleBasedStateMachine):
         self.records.pop(name, None)
         self.logs.pop(name, None)
         self.marks = {mark for mark in self.marks if mark[0] != name}
+        self.blobs = {key: data for key, data in self.blobs.items() if key[0] != name}
 
     @stateful.rule(side=sides, folder=st.sampled_from([None, "u"]))
     def list_one_by_one(self, side: int, folder: str | None) -> None:

@@ -101,6 +101,7 @@ def create_app(
         ("POST", "/channels/{id}/answers", guarded("answer", channels.answer)),
         ("POST", "/channels/{id}/cancel", guarded("cancel", channels.cancel)),
         ("GET", "/channels/{id}", guarded("read", channels.transcript)),
+        ("GET", "/channels/{id}/files/{file_id}", guarded("read", channels.download)),
         ("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
         ("GET", "/channels", channels.list),
         ("POST", "/ag-ui", protocols.ag_ui),

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from thinkwire.hub import Hub
 from thinkwire.web.access import Access, Grant
 from thinkwire.web.agents import Agent
+from thinkwire.web.files import file_response
 from thinkwire.web.refusals import Refusal, json_response, read_json, transcript_response
 from thinkwire.web.sse import cursor_in, event_stream
 
@@ -55,6 +56,13 @@ class ChannelRoutes:
         if not transcript.runs:
             await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
         return await transcript_response(transcript)
+
+    async def download(self, grant: Grant) -> Response:
+        file_id = grant.request.path_params["file_id"]
+        found = await self.hub.open_file(grant.channel_id, file_id, user=grant.user)
+        if found is None:
+            raise Refusal(404, "unknown_file", "This channel has no file with that id.")
+        return file_response(*found)
 
     async def send(self, grant: Grant) -> Response:
         message = await read_json(grant.request, _NewMessage)

@@ -35,7 +35,7 @@ def _real_model(name: str) -> BaseChatModel:
 
 def demo_app(model: str | None) -> Starlette:
     models = (_real_model(model),) * 2 if model else scripted_models()
-    hub = Hub("memory://", tools=_VIEWS, grace=1)
+    hub = Hub("memory://", tools=_VIEWS, sources=True, grace=1)
     notice = f"The model is {model}." if model else _SCRIPTED
     suggestions = json.dumps(_SUGGESTIONS)
     bot = support_bot(*models)

@@ -42,7 +42,7 @@ def _converse(messages: list[BaseMessage]) -> Reply:
     version = _version_in(turn[0].text if answer is None else answer)
     if answer is None and version not in versions:
         return call("ask_user", question="Which version are you running?", choices=versions)
-    title, cause, lines = _ARTICLE.findall(_result(turn, "search_docs") or "")[0]
+    _, cause, lines = _ARTICLE.findall(_result(turn, "search_docs") or "")[0]
     fixes = dict(line.removeprefix("- ").split(": ", 1) for line in lines.splitlines())
     if version in fixes:
         advice = f"On **{version}**: {fixes[version]}"
@@ -50,7 +50,7 @@ def _converse(messages: list[BaseMessage]) -> Reply:
         rows = "\n".join(f"| {number} | {fix} |" for number, fix in fixes.items())
         opening = f"I have no notes on {version}" if version else "I don't know your version"
         advice = f"{opening}, so here is each fix.\n\n| Version | What to do |\n|---|---|\n{rows}"
-    return f"{cause}\n\n{advice}\n\nFrom the article *{title}*."
+    return f"{cause}\n\n{advice}"
 
 
 def scripted_models() -> tuple[ScriptedChatModel, ScriptedChatModel]:

@@ -1,8 +1,10 @@
 """AG-UI 1.0. Each response is one of its runs, and a question ends it with an interrupt."""
 
+import re
 from functools import partial
 from itertools import takewhile
 from typing import Any, Literal
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Raw, Struct
@@ -101,7 +103,6 @@ class AgUi(Translator):
         self._messages: dict[str, dict[str, Any]] = {}
         """What this response has added to that."""
         self._streaming: dict[tuple[str, type[ev.Delta]], dict[str, Any]] = {}
-        self._by_model: dict[str, list[str]] = {}
         self._chains: dict[str, tuple[TranslatedStep, str]] = {}
         """The open ones, each with its name on the wire."""
         self._awaiting_result: dict[str, str | None] = {}
@@ -114,7 +115,6 @@ class AgUi(Translator):
         if not self._cuts:
             # After a dropped connection, the client holds part of what is about to be replayed.
             self._take_back(self._since_user)
-        self._since_user = []
 
     def _take_back(self, message_ids: list[str]) -> None:
         if not message_ids or self.is_silent:
@@ -213,7 +213,6 @@ class AgUi(Translator):
         if message is None:
             message = self._keep(f"{model}-{role}-{self._cuts}", role, agent, content=_Parts())
             self._streaming[model, kind] = message
-            self._by_model.setdefault(model, []).append(message["id"])
             ids = {"messageId": message["id"], "subagentRunId": agent}
             if kind is ev.Reasoning:
                 self.send({"type": "REASONING_START", **ids})
@@ -234,7 +233,7 @@ class AgUi(Translator):
         if isinstance(end, ev.LlmEnd):
             self._stop_writing(end.step_id)
             if end.status == "error":
-                self._take_back(self._by_model.get(end.step_id, []))
+                self._take_back_text_of({end.step_id})
         elif isinstance(end, ev.ChainEnd):
             outcome = "suspended" if end.status == "paused" else "success"
             self._close_chain(*self._chains.pop(step.call_id), failure_of(end), outcome)
@@ -280,9 +279,22 @@ class AgUi(Translator):
         # It may have expired, or been answered elsewhere, before this client's answer came.
         self._send_custom(resolved.type, msgspec.structs.replace(resolved, cursor=None))
 
-    def on_unstreamed_answer(self, text: str) -> None:
-        self._write(self.run_id, ev.Token, text, None)
-        self._stop_writing(self.run_id)
+    def on_text(self, reply_id: str, text: str) -> None:
+        self._write(f"{reply_id}-whole", ev.Token, text, None)
+        self._stop_writing(f"{reply_id}-whole")
+
+    def on_extras(self, reply: ev.Reply) -> None:
+        if not reply.text:  # Stock front ends show no custom events, and the turn would be blank.
+            self.on_text(reply.reply_id, _as_markdown(reply))
+        self._send_custom(reply.type, msgspec.structs.replace(reply, cursor=None, text=None))
+
+    def on_withdrawn(self, ids: set[str]) -> None:
+        self._take_back_text_of(ids)
+        self._send_custom("withdrawn", {"ids": sorted(ids)})
+
+    def _take_back_text_of(self, ids: set[str]) -> None:
+        held = (*self._since_user, *self._messages)
+        self._take_back([key for key in held if key.partition("-")[0] in ids])
 
     def on_run_end(self, end: ev.RunEnd) -> None:
         if end.error:
@@ -293,7 +305,8 @@ class AgUi(Translator):
             self._awaiting_result[call_id] = None
             self._send_result(call_id, "" if completed else "Stopped.")
         outcome = {"type": "success" if completed else "cancelled"}
-        self.send({"type": "RUN_FINISHED", **self._ids, "outcome": outcome})
+        metadata = {"finishReason": self.finish_reason} if completed else None
+        self.send({"type": "RUN_FINISHED", **self._ids, "outcome": outcome, "metadata": metadata})
 
 
 _KINDS: dict[type[ev.Delta], tuple[str, str]] = {
@@ -312,6 +325,19 @@ def _agent_of(step: TranslatedStep | None) -> str | None:
     while step and not _is_agent(step):
         step = step.parent
     return step.call_id if step else None
+
+
+def _as_markdown(reply: ev.Reply) -> str:
+    parts = [_markdown_link(file) for file in reply.files or ()]
+    if reply.data is not None:
+        parts.append(f"```json\n{msgspec.json.format(ev.encode(reply.data)).decode()}\n```")
+    return "\n\n".join(parts)
+
+
+def _markdown_link(file: ev.File) -> str:
+    name = re.sub(r"[^\w .-]", "_", file.name or "file")
+    is_own_image = file.id and (file.media_type or "").startswith("image/")
+    return f"{'!' if is_own_image else ''}[{name}]({quote(file.url or '', safe='/:?&=%#@')})"
 
 
 def _on_one_line(message: Any) -> Any:

@@ -26,6 +26,9 @@ from thinkwire.web.refusals import NO_REWRITING, Refusal
 _ASK = "ask_user"
 """The client-side tool that stands for every question but an approval."""
 
+_Entry = tuple[str | None, dict[str, Any]]
+"""A chunk, with the model call or reply whose content it is."""
+
 
 class _Message(Struct, gc=False):
     id: str
@@ -75,20 +78,20 @@ class Request(Struct, rename="camel"):
 class AiSdk(Translator):
     """The only way to take text back is `reset-step`, which drops the whole current step.
 
-    So a new step begins only while no model is writing, and the current one's chunks are kept,
-    to send again without the text that is taken back.
+    So a new step begins only where a question needs one. The current step's chunks are kept, to
+    send again without what is taken back.
     """
 
     headers = MappingProxyType({"x-vercel-ai-ui-message-stream": "v1"})
 
     def __init__(self) -> None:
         super().__init__()
-        self._step_is_open = False
-        self._journal: list[tuple[str | None, dict[str, Any]]] = []
-        """The current step's chunks, each with the model call whose text it is."""
-        self._held: list[tuple[str | None, dict[str, Any]]] = []
+        self._journal: list[_Entry] = []
+        self._held: list[_Entry] = []
         self._writing: dict[str, dict[str, str]] = {}
         """The models in flight, each with the kind of every part that it has begun, by id."""
+        self._step_has_questions = False
+        self._open_calls: set[str] = set()
         self._denied: set[str] = set()
         self._undecided: set[str] = set()
 
@@ -96,42 +99,47 @@ class AiSdk(Translator):
         frames = super().take()
         return frames + b"data: [DONE]\n\n" if frames and self.is_over else frames
 
-    def _add(self, chunk: dict[str, Any], model: str | None = None) -> None:
-        self._journal.append((model, chunk))
+    def _add(self, chunk: dict[str, Any], owner: str | None = None) -> None:
+        if owner:
+            self._leave_questions()
+        self._journal.append((owner, chunk))
         self.send(chunk)
 
     def _next_step(self) -> None:
-        self._finish_step()
+        self.send({"type": "finish-step"})
         self.send({"type": "start-step"})
-        self._step_is_open, self._journal = True, []
+        self._journal = []
+        self._step_has_questions = False
+        self._open_calls.clear()
 
-    def _finish_step(self) -> None:
-        if self._step_is_open:
-            self.send({"type": "finish-step"})
-        self._step_is_open = False
+    def _leave_questions(self) -> None:
+        """While they are in the last step, the client sends their answers again and again.
 
-    def _take_back(self, models: set[str]) -> list[tuple[str | None, dict[str, Any]]]:
-        taken = [entry for entry in self._journal if entry[0] in models]
-        if taken:
-            self._journal = [entry for entry in self._journal if entry[0] not in models]
-            self.send({"type": "reset-step"})
-            for _, chunk in self._journal:
-                self.send(chunk)
-        return taken
+        It is done late, so that the text before them can still be taken back.
+        """
+        if self._step_has_questions:
+            self._next_step()
+
+    def _take_back(self, owners: set[str]) -> None:
+        self._journal = [entry for entry in self._journal if entry[0] not in owners]
+        self.send({"type": "reset-step"})
+        for _, chunk in self._journal:
+            self.send(chunk)
 
     def on_response_start(self) -> None:
-        self._step_is_open = False
         self.send({"type": "start", "messageId": self.run_id})
+        if not self._step_has_questions:
+            self.send({"type": "start-step"})
 
     def on_step_start(self, step: TranslatedStep) -> None:
         start = step.start
         if isinstance(start, ev.LlmStart):
-            if not self._writing and (self._journal or not self._step_is_open):
-                self._next_step()
             self._writing[start.step_id] = {}
         elif (call := call_of(start)) is None:
             self._add_chain(step, "running")
         elif step.attempts == 1 and call[0] != _ASK:
+            self._leave_questions()
+            self._open_calls.add(step.call_id)
             self._add_call(step.call_id, *call, title=getattr(start, "label", None))
 
     def _add_call(self, call_id: str, name: str, args: Any, title: str | None = None) -> None:
@@ -156,9 +164,10 @@ class AiSdk(Translator):
 
     def on_step_end(self, step: TranslatedStep, end: ev.StepEnd) -> None:
         if isinstance(end, ev.LlmEnd):
-            for part_id, kind in self._writing.pop(end.step_id).items():
+            parts = self._writing.pop(end.step_id)
+            for part_id, kind in parts.items():
                 self._add({"type": f"{kind}-end", "id": part_id}, end.step_id)
-            if end.status == "error":
+            if parts and end.status == "error":
                 self._take_back({end.step_id})
         elif (call := call_of(step.start)) is None:
             self._add_chain(step, end.status)
@@ -167,6 +176,7 @@ class AiSdk(Translator):
             self._add_output(step.call_id, output_of(end), failure_of(end))
 
     def _add_output(self, call_id: str, output: Any, failure: str | None = None) -> None:
+        self._open_calls.discard(call_id)
         if failure:
             self._add({"type": "tool-output-error", "toolCallId": call_id, "errorText": failure})
         else:
@@ -187,9 +197,13 @@ class AiSdk(Translator):
 
     def on_questions(self, questions: list[ev.ClarificationRequest]) -> None:
         # Unfinished text waits for the next response, where it can still be taken back.
-        self._held = self._take_back(set(self._writing))
+        self._held = [entry for entry in self._journal if entry[0] in self._writing]
+        if self._held:
+            self._take_back(set(self._writing))
         # The client sends its answers once every tool call in the last step is complete.
-        self._next_step()
+        if self._open_calls or self._step_has_questions:
+            self._next_step()
+        self._step_has_questions = True
         for question in questions:
             question_id = question.question_id
             if question.kind == "approval":
@@ -204,12 +218,10 @@ class AiSdk(Translator):
                 self._add({"type": "tool-input-available", **call})
 
     def on_waiting(self, questions: list[ev.ClarificationRequest]) -> None:
-        self._finish_step()
+        self.send({"type": "finish-step"})
         self.send({"type": "finish", "finishReason": "tool-calls"})
 
     def on_continue(self) -> None:
-        # Without a new step, the client would send the same answers again and again.
-        self._next_step()
         for model, chunk in self._held:
             self._add(chunk, model)
 
@@ -229,19 +241,41 @@ class AiSdk(Translator):
             self._denied.add(question_id)
             self._add({"type": "tool-output-denied", "toolCallId": question_id})
 
-    def on_unstreamed_answer(self, text: str) -> None:
-        self._add({"type": "text-start", "id": "answer"})
-        self._add({"type": "text-delta", "id": "answer", "delta": text})
-        self._add({"type": "text-end", "id": "answer"})
+    def on_text(self, reply_id: str, text: str) -> None:
+        self._add({"type": "text-start", "id": reply_id}, reply_id)
+        self._add({"type": "text-delta", "id": reply_id, "delta": text}, reply_id)
+        self._add({"type": "text-end", "id": reply_id}, reply_id)
+
+    def on_extras(self, reply: ev.Reply) -> None:
+        reply_id = reply.reply_id
+        for number, source in enumerate(reply.sources or ()):
+            self._add({"sourceId": f"{reply_id}-{number}", **_source_part(source)}, reply_id)
+        for file in reply.files or ():
+            media_type = file.media_type or "application/octet-stream"
+            self._add({"type": "file", "url": file.url, "mediaType": media_type}, reply_id)
+        if reply.data is not None:
+            self._add({"type": "data-response", "data": reply.data}, reply_id)
+
+    def on_withdrawn(self, ids: set[str]) -> None:
+        self._take_back(ids)
 
     def on_run_end(self, end: ev.RunEnd) -> None:
         # An approved call whose step is hidden, or that never got to run.
         for call_id in sorted(self._undecided - self._denied):
             self._add_output(call_id, "", None if end.status == "completed" else "Stopped.")
-        self._finish_step()
+        self._leave_questions()
+        self.send({"type": "finish-step"})
         if end.error:
             self.send({"type": "error", "errorText": end.error.message})
         elif end.status == "cancelled":
             self.send({"type": "abort"})
         else:
-            self.send({"type": "finish", "finishReason": "stop"})
+            self.send({"type": "finish", "finishReason": self.finish_reason})
+
+
+def _source_part(source: ev.Source) -> dict[str, Any]:
+    details = {"providerMetadata": {"thinkwire": source}}
+    if source.url:
+        return {"type": "source-url", "url": source.url, "title": source.title, **details}
+    title = source.title or source.excerpt
+    return {"type": "source-document", "mediaType": "text/plain", "title": title, **details}

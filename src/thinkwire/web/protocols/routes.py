@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -115,7 +116,9 @@ class ProtocolRoutes:
         last_answered = next((q for q in reversed(asked) if q in (answered or ())), None)
         if answered and last_answered is None:
             raise Refusal(404, "unknown_question", "The latest turn has no question with that id.")
-        translator.open(run_id or turn.run_id, last_answered, closed)
+        mount = quote(grant.request.scope.get("root_path", ""))
+        files_url = f"{mount}/channels/{grant.channel_id}/files"
+        translator.open(run_id or turn.run_id, last_answered, closed, files_url)
         for event in backlog:
             translator.feed(event)
         if is_finished:

@@ -15,6 +15,12 @@ from thinkwire import events as ev
 from thinkwire.web.refusals import BODY_BYTES, Refusal
 
 _GONE = ev.Error("channel_reset", "The conversation was deleted or lost while this was running.")
+_FINISH_REASONS = {
+    "cut_off": "length",
+    "filtered": "content-filter",
+    "refused": "content-filter",
+    "no_reply": "other",
+}
 
 
 @dataclass
@@ -48,7 +54,10 @@ class Translator:
         self._frames: list[bytes] = []
         self._runs: set[str] = set()
         self._steps: dict[str, TranslatedStep] = {}
-        self._spoken: set[str] = set()
+        self._files_url = ""
+        self._replies: set[str] = set()
+        self._ending: ev.RunWarning | None = None
+        """What the user has been told of how the latest reply ended."""
         self._pausing: list[ev.ClarificationRequest] = []
         self._questions: dict[str, ev.ClarificationRequest] = {}
         self._approvals: dict[str | None, str] = {}
@@ -60,9 +69,13 @@ class Translator:
         run_id: str,
         after_question: str | None,
         closed: Mapping[str, ev.ClarificationResolved],
+        files_url: str,
     ) -> None:
         """Translate the turn that `run_id` began. It passes the questions that are `closed`."""
-        self.run_id, self._silent_until, self._closed = run_id, after_question, closed
+        self.run_id = run_id
+        self._silent_until = after_question
+        self._closed = closed
+        self._files_url = files_url
         self._runs.add(run_id)
         if after_question is None:
             self.on_response_start()
@@ -70,6 +83,10 @@ class Translator:
     @property
     def is_silent(self) -> bool:
         return self._silent_until is not None
+
+    @property
+    def finish_reason(self) -> str:
+        return _FINISH_REASONS[self._ending.code] if self._ending else "stop"
 
     def send(self, chunk: dict[str, Any]) -> None:
         if not self.is_silent:
@@ -97,8 +114,9 @@ class Translator:
 
     def end(self, event: ev.RunEnd) -> None:
         if not self.is_over:
-            if event.answer and event.answer.strip() not in self._spoken:
-                self.on_unstreamed_answer(event.answer)
+            if self._ending and not self._replies:
+                # These clients show no warnings by themselves, and the turn would be blank.
+                self.on_text(self.run_id, self._ending.message)
             self.on_run_end(event)
             self.is_over = True
 
@@ -107,10 +125,15 @@ class Translator:
             case ev.StepStart():
                 self.on_step_start(self._begin(event))
             case ev.StepEnd() if step := self._steps.get(event.step_id):
-                if step.text and event.status != "error":
-                    self._spoken.add("".join(step.text).strip())
                 self.on_step_end(step, event)
+            case ev.Reply():
+                self._reply(event)
+            case ev.Withdrawn():
+                self._replies.discard(event.reply_id or "")
+                self.on_withdrawn({event.step_id or "", event.reply_id or ""} - {""})
             case ev.Progress() | ev.Custom() | ev.RunWarning():
+                if isinstance(event, ev.RunWarning) and event.code in _FINISH_REASONS:
+                    self._ending = event
                 self.on_aside(self._steps.get(event.step_id or ""), event)
             case ev.ClarificationRequest(durable=True):
                 self._pausing.append(event)
@@ -123,6 +146,25 @@ class Translator:
                 self._cut(questions)
             case ev.RunEnd():
                 self.end(event)
+
+    def _reply(self, reply: ev.Reply) -> None:
+        self._replies.add(reply.reply_id)
+        self._ending = None
+        step = self._steps.get(reply.step_id or "")
+        streamed = "".join(step.text) if step else ""
+        text = streamed if reply.text is None else reply.text
+        shown = "" if step is None or step.in_tool else streamed
+        if text.strip() != shown.strip():
+            if shown and reply.step_id:
+                self.on_withdrawn({reply.step_id})
+            if text:
+                self.on_text(reply.reply_id, text)
+        if reply.sources or reply.files or reply.data is not None:
+            files = [self._with_url(file) for file in reply.files or ()]
+            self.on_extras(msgspec.structs.replace(reply, text=text, files=files or None))
+
+    def _with_url(self, file: ev.File) -> ev.File:
+        return msgspec.structs.replace(file, url=file.url or f"{self._files_url}/{file.id}")
 
     def _begin(self, start: ev.StepStart) -> TranslatedStep:
         if step := self._steps.get(start.step_id):
@@ -192,7 +234,16 @@ class Translator:
     ) -> None:
         raise NotImplementedError
 
-    def on_unstreamed_answer(self, text: str) -> None:
+    def on_text(self, reply_id: str, text: str) -> None:
+        """Text that no model streamed."""
+        raise NotImplementedError
+
+    def on_extras(self, reply: ev.Reply) -> None:
+        """A reply's sources, files and data. It has its whole text, and each file has a `url`."""
+        raise NotImplementedError
+
+    def on_withdrawn(self, ids: set[str]) -> None:
+        """Take back these steps' and replies' content. A replay may not have had it."""
         raise NotImplementedError
 
     def on_run_end(self, end: ev.RunEnd) -> None:
