@@ -8,7 +8,7 @@ from statistics import median
 
 import uvloop
 
-from benchmarks import browser, floods, growth, paced, peers
+from benchmarks import browser, floods, growth, messages, paced, peers
 from benchmarks.figures import Row, cpu_samples, spread, table
 from benchmarks.harness import CORES
 
@@ -30,6 +30,7 @@ SECTIONS: dict[tuple[str, ...], list[Measure]] = {
         growth.in_process,
         growth.long_answers,
         growth.long_conversations,
+        messages.edits_and_files,
         growth.many_channels,
         growth.odds_and_ends,
         browser.chat_page,

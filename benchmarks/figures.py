@@ -1,15 +1,30 @@
 """Samples into figures with their spread."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from statistics import median
 
 Samples = Mapping[str, Sequence[float]]
 """By contender. Samples at the same index were taken one after the other, in one round."""
 Row = tuple[str, str, str]
+Action = Callable[[], Awaitable[object]]
 
 cpu_samples: dict[str, Samples] = {}
 """Microseconds per token, by workload, for the plot."""
+
+
+def growth_row(name: str, small: float, large: float, unit: str = "ms") -> Row:
+    return name, f"{small:.2f} and {large:.2f} {unit}", f"{large / small:.1f}"
+
+
+async def timed(action: Action, repeats: int = 7) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        await action()
+        times.append((time.perf_counter() - start) * 1000)
+    return median(times)
 
 
 def percentile(values: Sequence[float], share: float) -> float:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from statistics import median
 from typing import Any
@@ -17,13 +17,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
 
 from benchmarks.contenders import NoOp
-from benchmarks.figures import Row, spread
+from benchmarks.figures import Action, Row, growth_row, spread, timed
 from benchmarks.harness import Server, field, running
 from benchmarks.peers import converse
 from benchmarks.workload import as_input, conversation, make_agent
 from thinkwire import Hub
-
-Action = Callable[[], Awaitable[object]]
 
 
 class _SyncNoOp(NoOp):
@@ -37,19 +35,6 @@ for _hook in (name for name in dir(NoOp) if name.startswith("on_")):
     setattr(_SyncNoOp, _hook, _SyncNoOp._ignore)
 
 
-def _row(name: str, small: float, large: float, unit: str = "ms") -> Row:
-    return name, f"{small:.2f} and {large:.2f} {unit}", f"{large / small:.1f}"
-
-
-async def _timed(action: Action, repeats: int = 7) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        await action()
-        times.append((time.perf_counter() - start) * 1000)
-    return median(times)
-
-
 def _beside_no_op(name: str, call: Callable[[int, Any], object], size: int) -> Row:
     hub, costs = Hub("memory://", detail="results"), []
     for amount in (size, size * 10):
@@ -61,7 +46,7 @@ def _beside_no_op(name: str, call: Callable[[int, Any], object], size: int) -> R
                 times.append((time.process_time() - start) * 1000)
         costs.append((median(ours), median(floor)))
     (small, _), (large, bare) = costs
-    _, result, growth = _row(name, small, large)
+    _, result, growth = growth_row(name, small, large)
     return name, f"{result} ({bare:.2f} with a no-op handler)", growth
 
 
@@ -93,7 +78,7 @@ async def long_answers(scale: float) -> list[Row]:
         async def turn() -> None:
             (await server.turn(f"{tokens} 0 0")).arrivals(tokens)
 
-        return await _timed(turn, 3)
+        return await timed(turn, 3)
 
     rows = []
     for label, name in [
@@ -103,7 +88,7 @@ async def long_answers(scale: float) -> list[Row]:
     ]:
         async with running(name) as server:
             times = [await answer(server, tokens) for tokens in (10_000, 100_000)]
-        rows.append(_row(f"An answer of 10,000 and 100,000 tokens, {label}", *times))
+        rows.append(growth_row(f"An answer of 10,000 and 100,000 tokens, {label}", *times))
     return rows
 
 
@@ -114,9 +99,9 @@ async def _beside_floor(
     times: dict[Action, list[float]] = {action: [] for action in (*first, *later)}
     for number in range(31):
         for action in random.Random(number).sample(list(times), len(times)):
-            times[action].append(await _timed(action, 1))
+            times[action].append(await timed(action, 1))
     small, small_floor, large, large_floor = map(median, times.values())
-    _, result, growth = _row(name, small, large)
+    _, result, growth = growth_row(name, small, large)
     return name, f"{result} ({small_floor:.2f} and {large_floor:.2f} with a no-op handler)", growth
 
 
@@ -129,12 +114,12 @@ async def _without_checkpointer() -> list[Row]:
         server, *floors = servers.values()
         await converse(server, "short", 100, 50)
         cursor = await converse(server, "long", 1000, 50)
-        small = await _timed(lambda: server.fetch("/channels/short"))
-        large = await _timed(lambda: server.fetch("/channels/long"))
+        small = await timed(lambda: server.fetch("/channels/short"))
+        large = await timed(lambda: server.fetch("/channels/long"))
         first, first_floor, later_floor = (partial(s.turn, "50 0 0") for s in (server, *floors))
         name = "A turn, 1st and 1,000th, given all earlier messages"
         return [
-            _row("The transcript of 100 and 1,000 turns", small, large),
+            growth_row("The transcript of 100 and 1,000 turns", small, large),
             await _beside_floor(name, (first, first_floor), (next_turn, later_floor)),
         ]
 
@@ -167,9 +152,9 @@ async def long_conversations(scale: float) -> list[Row]:
     agent = make_agent()
     with tempfile.TemporaryDirectory() as folder:
         async with Hub(f"sqlite:///{folder}/chat.db") as hub:
-            await _timed(lambda: own_turn(hub, "long"), 1000)
-            times = [await _timed(lambda c=c: own_turn(hub, c), 30) for c in ("new", "long")]
-    return [*rows, _row("A turn, 1st and 1,000th, given only its own (SQLite)", *times)]
+            await timed(lambda: own_turn(hub, "long"), 1000)
+            times = [await timed(lambda c=c: own_turn(hub, c), 30) for c in ("new", "long")]
+    return [*rows, growth_row("A turn, 1st and 1,000th, given only its own (SQLite)", *times)]
 
 
 async def many_channels(scale: float) -> list[Row]:
@@ -185,12 +170,12 @@ async def many_channels(scale: float) -> list[Row]:
             async with Hub(url) as hub:
                 for numbers in (range(1000), range(1000, 10_000)):
                     await touch(hub, numbers)
-                    lists.append(await _timed(lambda hub=hub: hub.channels(user="ann")))
-                    turns.append(await _timed(lambda hub=hub: touch(hub, range(1)), 50))
+                    lists.append(await timed(lambda hub=hub: hub.channels(user="ann")))
+                    turns.append(await timed(lambda hub=hub: touch(hub, range(1)), 50))
             rows.append(
-                _row(f"A page of the list, among 1,000 and 10,000 channels ({label})", *lists)
+                growth_row(f"A page of the list, among 1,000 and 10,000 channels ({label})", *lists)
             )
-            rows.append(_row(f"An empty turn, among the same ({label})", *turns))
+            rows.append(growth_row(f"An empty turn, among the same ({label})", *turns))
     return rows
 
 
@@ -232,5 +217,5 @@ async def odds_and_ends(scale: float) -> list[Row]:
             f"{spread(stops, 1)} ms, at most {max(stops):.0f}",
             "",
         ),
-        _row("Memory for 50 MB of events, with no reader and 20 stalled ones", *growth, "MB"),
+        growth_row("Memory for 50 MB of events, with no reader and 20 stalled ones", *growth, "MB"),
     ]

@@ -15,7 +15,7 @@ async function earlierMessages() {
   const message = (id, role, text) => (text ? [{ id, role, parts: [{ type: "text", text }] }] : []);
   return runs.flatMap((run) => [
     ...message(run.message?.id, "user", run.message?.text),
-    ...message(run.id, "assistant", run.answer),
+    ...message(run.id, "assistant", run.ended_at && run.status !== "paused" && run.replies.map(({ text }) => text).join("\n\n")),
   ]);
 }
 

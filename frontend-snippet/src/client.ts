@@ -2,12 +2,12 @@
 
 import { createParser } from "eventsource-parser";
 
-import type { ChannelEvent } from "./events.js";
-import { type Endpoint, isSignedOut, randomId, Refused, request } from "./http.js";
-import { Fold, type Run } from "./transcript.js";
+import type { ChannelEvent, FileInfo, Message } from "./events.js";
+import { type Endpoint, isSignedOut, putWithProgress, randomId, Refused, request, type UploadOptions } from "./http.js";
+import { Fold, type Run, type Transcript } from "./transcript.js";
 
 export type * from "./events.js";
-export { type ChannelInfo, type ChannelList, type Endpoint, listChannels, Refused } from "./http.js";
+export { type ChannelInfo, type ChannelList, type Endpoint, listChannels, Refused, type UploadOptions } from "./http.js";
 export { Fold, type Question, type Reply, type Run, type Step, type Transcript } from "./transcript.js";
 
 export interface ChatOptions extends Endpoint {
@@ -18,11 +18,25 @@ export interface ChatOptions extends Endpoint {
   onEvent?: (event: ChannelEvent) => void;
 }
 
+export interface SendOptions {
+  id?: string;
+  /** The ids of uploads. */
+  files?: string[];
+  /** For the app's hooks. */
+  data?: Record<string, unknown>;
+  /** The id of an earlier message. Its turn and all later ones leave the conversation. */
+  replaces?: string;
+  whenBusy?: "reject" | "queue" | "interrupt";
+}
+
 /** `idle` is a client that nobody subscribes to, or whose tab is hidden. */
 export type Connection = "idle" | "connecting" | "live" | "reconnecting" | "unauthorized" | "refused";
 
 export interface Snapshot {
   runs: readonly Run[];
+  queued: readonly Message[];
+  /** The media types that may be uploaded. */
+  accept: readonly string[];
   loaded: boolean;
   connection: Connection;
   /** Why the connection is `unauthorized` or `refused`. */
@@ -41,7 +55,7 @@ export class Chat {
   readonly #path: string;
   readonly #listeners = new Set<() => void>();
   #fold: Fold | undefined;
-  #snapshot: Snapshot = { runs: [], loaded: false, connection: "idle" };
+  #snapshot: Snapshot = { runs: [], queued: [], accept: [], loaded: false, connection: "idle" };
   #following: AbortController | undefined;
 
   constructor(options: ChatOptions) {
@@ -85,8 +99,34 @@ export class Chat {
   }
 
   /** Resolves to the run's id. Sending the same `id` again is safe. */
-  async send(text: string, id = randomId()): Promise<string> {
-    return (await (await this.#post("messages", { text, id })).json()).run_id;
+  async send(text: string | undefined, options: SendOptions | string = {}): Promise<string> {
+    const { id = randomId(), whenBusy, ...rest } = typeof options === "string" ? { id: options } as SendOptions : options;
+    return (await (await this.#post("messages", { text, id, when_busy: whenBusy, ...rest })).json()).run_id;
+  }
+
+  /** Run a message again. Its turn and all later ones leave the conversation. */
+  regenerate(messageId: string, options: SendOptions = {}): Promise<string> {
+    return this.send(undefined, { ...options, replaces: messageId });
+  }
+
+  /** Take a message out of the queue. */
+  async withdraw(messageId: string): Promise<void> {
+    await this.#post("cancel", { message_id: messageId });
+  }
+
+  /** Resolves to the file's description, whose `id` a message can list. */
+  async upload(file: Blob, options: UploadOptions = {}): Promise<FileInfo> {
+    const name = options.name ?? (file as File).name ?? "file";
+    const path = `${this.#path}/files?name=${encodeURIComponent(name)}`;
+    const uploaded = globalThis.XMLHttpRequest
+      ? putWithProgress(this.#options, path, file, options)
+      : request(this.#options, "PUT", path, { body: file, signal: options.signal }).then((reply) => reply.json());
+    return (await this.#noticingLogout(uploaded)) as FileInfo;
+  }
+
+  /** Remove an upload that no message uses. */
+  async discard(fileId: string): Promise<void> {
+    await this.#act("DELETE", `/files/${encodeURIComponent(fileId)}`);
   }
 
   /** `null` dismisses the question. */
@@ -107,9 +147,13 @@ export class Chat {
     await this.#act("DELETE", "");
   }
 
-  async #act(method: string, route: string, body?: unknown): Promise<Response> {
+  #act(method: string, route: string, body?: unknown): Promise<Response> {
+    return this.#noticingLogout(request(this.#options, method, this.#path + route, { body }));
+  }
+
+  async #noticingLogout<T>(outcome: Promise<T>): Promise<T> {
     try {
-      return await request(this.#options, method, this.#path + route, { body });
+      return await outcome;
     } catch (error) {
       if (isSignedOut(error)) this.recheck();
       throw error;
@@ -125,7 +169,8 @@ export class Chat {
 
   #publish(change: Partial<Snapshot>): void {
     const runs = this.#fold?.runs ?? this.#snapshot.runs;
-    this.#snapshot = { ...this.#snapshot, runs, loaded: !!this.#fold, ...change };
+    const queued = this.#fold?.queued ?? this.#snapshot.queued;
+    this.#snapshot = { ...this.#snapshot, runs, queued, loaded: !!this.#fold, ...change };
     for (const listener of this.#listeners) listener();
   }
 
@@ -160,8 +205,9 @@ export class Chat {
     closed.addEventListener("abort", hangUp);
     try {
       if (!this.#fold) {
-        this.#fold = new Fold(await (await get("")).json());
-        this.#publish({});
+        const transcript: Transcript = await (await get("")).json();
+        this.#fold = new Fold(transcript);
+        this.#publish({ accept: transcript.accept ?? [] });
       }
       const fold = this.#fold;
       const response = await get(`/events?after=${encodeURIComponent(fold.cursor)}`);
@@ -183,7 +229,7 @@ export class Chat {
         clearTimeout(watchdog);
         watchdog = arm();
         parser.feed(chunk.value);
-        if (fold.runs !== this.#snapshot.runs) this.#publish({});
+        if (fold.runs !== this.#snapshot.runs || fold.queued !== this.#snapshot.queued) this.#publish({});
       }
       return retry;
     } finally {

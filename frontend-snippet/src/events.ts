@@ -8,6 +8,7 @@ export type StepKind = "chain" | "llm" | "tool" | "retriever";
 export interface Message {
   id: string;
   text: string;
+  files?: FileInfo[];
 }
 
 export interface Failure {
@@ -114,8 +115,8 @@ export type Note =
   | InRun<"custom", { step_id?: string; name: string; data?: unknown }>;
 
 export type RunEvent =
-  | InRun<"run_start", { name?: string; message?: Message; resumes?: string }>
-  | InRun<"run_end", { status: RunStatus; answer?: string; usage?: Usage; error?: Failure }>
+  | InRun<"run_start", { name?: string; message?: Message; resumes?: string; turn?: true }>
+  | InRun<"run_end", { status: RunStatus; answer?: string; usage?: Usage; error?: Failure; left_out?: true }>
   | InRun<"reply", { reply_id: string; text?: string } & ReplyParts>
   | InRun<"withdrawn", { step_id?: string; reply_id?: string }>
   | InRun<"progress", { step_id?: string; text: string }>
@@ -128,4 +129,7 @@ export type RunEvent =
 export type ChannelEvent =
   | RunEvent
   | { type: "token" | "reasoning"; step_id: string; text: string }
+  | { type: "queued"; run_id: string; message: Message; ts: number }
+  | { type: "unqueued"; message_id: string; reason: "started" | "withdrawn" | "lost"; ts: number }
+  | { type: "rewind"; run_ids: string[]; ts: number }
   | { type: "reset"; reason: string };

@@ -1,5 +1,7 @@
 /** Requests to a thinkwire mount. */
 
+import type { Failure } from "./events.js";
+
 export interface Endpoint {
   /** Where `create_app` is mounted, such as "/chat". */
   url: string;
@@ -31,18 +33,52 @@ export async function request(
   { body, signal }: { body?: unknown; signal?: AbortSignal } = {},
 ): Promise<Response> {
   const headers = new Headers(await endpoint.headers?.());
-  if (body !== undefined) headers.set("Content-Type", "application/json");
-  const response = await fetch(endpoint.url.replace(/\/+$/, "") + path, {
+  const isJson = body !== undefined && !(body instanceof Blob);
+  if (isJson) headers.set("Content-Type", "application/json");
+  const response = await fetch(address(endpoint, path), {
     method,
     headers,
-    body: JSON.stringify(body),
+    body: isJson ? JSON.stringify(body) : (body as Blob | undefined),
     credentials: endpoint.credentials,
     cache: "no-store",
     signal: signal ?? AbortSignal.timeout(60_000),
   });
   if (response.ok) return response;
-  const error = (await response.json().catch(() => undefined))?.error;
-  throw new Refused(response.status, error?.code ?? "http_error", error?.message ?? `HTTP ${response.status}`);
+  throw refusal(response.status, await response.json().catch(() => undefined));
+}
+
+function refusal(status: number, body?: { error?: Failure }): Refused {
+  return new Refused(status, body?.error?.code ?? "http_error", body?.error?.message ?? `HTTP ${status}`);
+}
+
+export interface UploadOptions {
+  /** By default, a `File`'s own. */
+  name?: string;
+  /** Gets the share that is sent, from 0 to 1. Only in a browser. */
+  onProgress?: (share: number) => void;
+  signal?: AbortSignal;
+}
+
+/** `fetch` reports no progress for what it sends. */
+export async function putWithProgress(endpoint: Endpoint, path: string, body: Blob, options: UploadOptions): Promise<unknown> {
+  const headers = new Headers(await endpoint.headers?.());
+  options.signal?.throwIfAborted();
+  return new Promise((resolve, reject) => {
+    const line = new XMLHttpRequest();
+    line.open("PUT", address(endpoint, path));
+    line.responseType = "json";
+    line.withCredentials = endpoint.credentials === "include";
+    headers.forEach((value, name) => line.setRequestHeader(name, value));
+    line.upload.onprogress = ({ loaded, total }) => options.onProgress?.(loaded / total);
+    line.onload = () => (line.status === 201 ? resolve(line.response) : reject(refusal(line.status, line.response)));
+    line.onerror = line.onabort = () => reject(new Error("The upload did not finish."));
+    options.signal?.addEventListener("abort", () => line.abort());
+    line.send(body);
+  });
+}
+
+function address(endpoint: Endpoint, path: string): string {
+  return endpoint.url.replace(/\/+$/, "") + path;
 }
 
 export interface ChannelInfo {

@@ -44,11 +44,17 @@ export interface Run {
   answer?: string;
   usage?: wire.Usage;
   error?: wire.Failure;
+  turn?: true;
+  /** The model failed on its message, so later prompts won't have it. */
+  left_out?: true;
 }
 
 export interface Transcript {
   cursor: string;
   runs: Run[];
+  queued: wire.Message[];
+  /** The media types that may be uploaded. */
+  accept?: string[];
 }
 
 /** Which run, and which item in it. */
@@ -59,6 +65,7 @@ const NO_TEXT = { text: undefined, reasoning: undefined };
 /** Never changes what it has handed out, and shares whatever has not changed. */
 export class Fold {
   cursor = "0";
+  queued: readonly wire.Message[] = [];
   #runs: Run[] = [];
   #published: Run[] | undefined;
   /** Runs that were copied since `runs` was last read, and so may be edited in place. */
@@ -79,7 +86,7 @@ export class Fold {
   /** Returns false if the event was skipped because its cursor has been passed. */
   apply(event: wire.ChannelEvent, cursor: string): boolean {
     if (event.type === "reset") {
-      this.#load({ cursor, runs: [] });
+      this.#load({ cursor, runs: [], queued: [] });
       return true;
     }
     const seen = !follows(cursor, this.cursor);
@@ -91,11 +98,19 @@ export class Fold {
     } else if (event.type === "token" || event.type === "reasoning") {
       const field = event.type === "token" ? "text" : "reasoning";
       this.#editStep(event.step_id, (step) => ({ ...step, [field]: (step[field] ?? "") + event.text }));
+    } else if (event.type === "queued") {
+      this.queued = [...this.queued, event.message];
+    } else if (event.type === "unqueued") {
+      this.queued = this.queued.filter(({ id }) => id !== event.message_id);
+    } else if (event.type === "rewind") {
+      const gone = new Set(event.run_ids);
+      this.#load({ cursor, runs: this.#runs.filter(({ id }) => !gone.has(id)), queued: [...this.queued] });
     }
     return true;
   }
 
-  #load({ cursor, runs }: Transcript): void {
+  #load({ cursor, runs, queued = [] }: Transcript): void {
+    this.queued = queued;
     this.cursor = cursor;
     this.#runs = [...runs];
     this.#published = undefined;
@@ -155,10 +170,11 @@ export class Fold {
         run.ended_at = undefined;
         run.name ??= event.name;
         run.message ??= event.message;
+        if (!run.message) run.turn ??= event.turn;
         break;
       case "run_end": {
-        const { status, ts: ended_at, answer, error } = event;
-        Object.assign(run, { status, ended_at, answer, error, progress: undefined });
+        const { status, ts: ended_at, answer, error, left_out } = event;
+        Object.assign(run, { status, ended_at, answer, error, left_out, progress: undefined });
         run.usage = plus(event.usage, run.usage);
         if (answer && !run.replies.length) run.replies.push(answerAsReply(run, answer, ended_at));
         break;

@@ -25,6 +25,34 @@ class ChannelDamaged(Exception):
     """What is stored for this channel can't be read. It can still be listed and deleted."""
 
 
+class QueueFull(ChannelBusy):
+    pass
+
+
+class UnknownMessage(LookupError):
+    """The transcript has no message with this id."""
+
+
+class CannotRewind(Exception):
+    """The agent's memory can't be taken back to before this message."""
+
+
+class UnknownFile(LookupError):
+    """The channel has no file with this id."""
+
+
+class FileNotAccepted(ValueError):
+    """The app or its agent takes no file of this kind."""
+
+
+class FileTooLarge(ValueError):
+    pass
+
+
+class TooManyUploads(Exception):
+    """One user has too many files that no message uses."""
+
+
 class UnknownQuestion(LookupError):
     """The channel never had a question with this id."""
 

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     RunStatus = Literal["completed", "paused", "cancelled", "aborted", "failed"]
     QuestionKind = Literal["text", "choice", "form", "approval"]
     Outcome = Literal["answered", "dismissed", "expired", "cancelled"]
+    UnqueuedReason = Literal["started", "withdrawn", "lost"]
 else:
     # A later release may add values, so the decoder takes any.
-    StepStatus = RunStatus = QuestionKind = Outcome = str
+    StepStatus = RunStatus = QuestionKind = Outcome = UnqueuedReason = str
 
 
 def now_ms() -> int:
@@ -22,11 +23,6 @@ def now_ms() -> int:
 
 class JsonObject(msgspec.Struct, omit_defaults=True):
     """A JSON object whose absent values are left out."""
-
-
-class Message(JsonObject):
-    id: str
-    text: str
 
 
 class Error(JsonObject):
@@ -72,6 +68,15 @@ class File(JsonObject):
     url: str | None = None
 
 
+class Message(JsonObject):
+    id: str
+    text: str
+    files: list[File] | None = None
+
+    def file_ids(self) -> list[str]:
+        return [file.id for file in self.files or () if file.id]
+
+
 class BaseEvent(JsonObject, tag_field="type", kw_only=True):
     cursor: str | None = None
     """Set by `Hub.events`, to continue from. On the wire it is the frame's `id`."""
@@ -98,6 +103,24 @@ class Reset(BaseEvent, tag="reset", kw_only=True):
     reason: Literal["unknown_cursor", "new_log", "trimmed"]
 
 
+class Queued(BaseEvent, tag="queued", kw_only=True):
+    run_id: str
+    """Of the run that it will begin."""
+    message: Message
+    ts: int = msgspec.field(default_factory=now_ms)
+
+
+class Unqueued(BaseEvent, tag="unqueued", kw_only=True):
+    message_id: str
+    reason: UnqueuedReason
+    ts: int = msgspec.field(default_factory=now_ms)
+
+
+class Rewind(BaseEvent, tag="rewind", kw_only=True):
+    run_ids: list[str]
+    ts: int = msgspec.field(default_factory=now_ms)
+
+
 class RunEvent(BaseEvent, kw_only=True):
     run_id: str
     ts: int = msgspec.field(default_factory=now_ms)
@@ -107,6 +130,8 @@ class RunStart(RunEvent, tag="run_start", kw_only=True):
     name: str | None = None
     message: Message | None = None
     resumes: str | None = None
+    turn: bool = False
+    """It is a turn although it has no message."""
 
 
 class RunEnd(RunEvent, tag="run_end", kw_only=True):
@@ -114,6 +139,8 @@ class RunEnd(RunEvent, tag="run_end", kw_only=True):
     answer: str | None = None
     usage: Usage | None = None
     error: Error | None = None
+    left_out: bool = False
+    """The model failed on its message, so later prompts won't have it."""
 
 
 class StepStart(RunEvent, kw_only=True):
@@ -252,6 +279,9 @@ _Known = (
     | ClarificationRequest
     | ClarificationResolved
     | RunWarning
+    | Queued
+    | Unqueued
+    | Rewind
     | Reset
 )
 Event = _Known | Unknown

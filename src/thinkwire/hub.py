@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 from uuid import UUID
@@ -32,10 +33,11 @@ from thinkwire.runs.history import Histories, read_transcript
 from thinkwire.runs.invoking import Job
 from thinkwire.runs.latest_turn import LatestTurn, latest_turn
 from thinkwire.runs.lost import close_lost_runs
+from thinkwire.runs.messages import WhenBusy
 from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.runnables import checkpointer_of
-from thinkwire.runs.served import Arguments, ServedAgent
-from thinkwire.runs.turns import run_id_for, start_with_input
+from thinkwire.runs.served import Arguments, SentMessage, ServedAgent
+from thinkwire.runs.turns import start_with_input
 from thinkwire.runs.worker import Worker
 from thinkwire.stores import Read, Store, open_store
 from thinkwire.transcript import Transcript
@@ -43,7 +45,17 @@ from thinkwire.transcript import Transcript
 if TYPE_CHECKING:
     from redis import Redis, RedisCluster
 
-__all__ = ["Arguments", "Batch", "Hub", "Job", "LatestTurn", "Reader", "User"]
+__all__ = [
+    "Arguments",
+    "Batch",
+    "Hub",
+    "Job",
+    "LatestTurn",
+    "Reader",
+    "SentMessage",
+    "User",
+    "WhenBusy",
+]
 """The hub, and the types that its methods hand to the routes."""
 
 User = str | int | UUID | None
@@ -183,9 +195,20 @@ class Hub:
         pause = state.pauses.get(transitions.pause_key(key), newest)
         return resume_command(state, pause) if pause else None
 
-    async def cancel(self, channel_id: str, *, user: User = None) -> None:
-        """Stop every live run on the channel, on any worker, and cancel its open questions."""
-        await self._log.request(self.thread_id(channel_id, user=user), transitions.stop_everything)
+    async def cancel(
+        self, channel_id: str, *, user: User = None, message_id: str | None = None
+    ) -> None:
+        """Stop every live run on the channel, on any worker, with its questions and its queue.
+
+        With `message_id`, only withdraw that queued message.
+        """
+        key = self.thread_id(channel_id, user=user)
+        if message_id is None:
+            await self._log.request(key, transitions.stop_everything)
+        else:
+            await self._log.request(
+                key, partial(transitions.withdraw_message, message_id=message_id)
+            )
 
     async def delete(
         self, channel_id: str, agent: Runnable[Any, Any] | None = None, *, user: User = None
@@ -251,12 +274,6 @@ class Hub:
 
     async def latest_turn(self, channel_id: str, *, user: User) -> LatestTurn:
         return await latest_turn(self._log, self.thread_id(channel_id, user=user))
-
-    async def run_for_message(self, channel_id: str, message_id: str, *, user: User) -> str | None:
-        """The run that a message with this id began, if there was one."""
-        key = self.thread_id(channel_id, user=user)
-        run_id = run_id_for(key, message_id)
-        return run_id if await self._log.is_marked(key, run_id) else None
 
     async def look_for_a_missing_user(self, channel_id: str, *, user: User) -> None:
         """For an empty channel. A job that forgets `user=` works, and its user sees nothing."""

@@ -82,11 +82,27 @@ class FoldedRun(ev.JsonObject):
     answer: str | None = None
     usage: ev.Usage | None = None
     error: ev.Error | None = None
+    turn: bool = False
+    left_out: bool = False
+
+    @property
+    def is_turn(self) -> bool:
+        return self.turn or self.message is not None
+
+    def unfinished_text(self) -> list[str]:
+        """What its models had written to the user when they were stopped."""
+        inside_tools: set[str | None] = set()
+        for step in self.steps:
+            if step.kind in ("tool", "retriever") or step.parent_id in inside_tools:
+                inside_tools.add(step.id)
+        stopped = (step for step in self.steps if step.status == "cancelled")
+        return [step.text for step in stopped if step.text and step.id not in inside_tools]
 
 
 class Transcript(ev.JsonObject):
     cursor: str
     runs: list[FoldedRun]
+    queued: list[ev.Message]
 
 
 _ENVELOPE = frozenset({"cursor", "run_id", "ts", "step_id", "question_id"})
@@ -104,6 +120,7 @@ class Fold:
 
     def _forget(self) -> None:
         self._order: list[FoldedRun] = []
+        self._queued: list[ev.Message] = []
         self._runs: dict[str, FoldedRun] = {}
         self._steps: dict[str, Step] = {}
         self._questions: dict[str, Question] = {}
@@ -113,7 +130,7 @@ class Fold:
     def transcript(self, cursor: str) -> Transcript:
         for (step_id, field), parts in self._deltas.items():
             setattr(self._steps[step_id], field, "".join(parts))
-        return Transcript(cursor, self._order)
+        return Transcript(cursor, self._order, self._queued)
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.Delta):
@@ -124,6 +141,13 @@ class Fold:
             self._forget()
         elif isinstance(event, ev.RunEvent):
             self._apply_to(self._run_of(event), event)
+        elif isinstance(event, ev.Queued):
+            self._queued.append(event.message)
+        elif isinstance(event, ev.Unqueued):
+            self._queued = [message for message in self._queued if message.id != event.message_id]
+        elif isinstance(event, ev.Rewind):
+            gone = set(event.run_ids)
+            self._order = [run for run in self._order if run.id not in gone]
 
     def _run_of(self, event: ev.RunEvent) -> FoldedRun:
         run = self._runs.get(event.run_id)
@@ -146,9 +170,12 @@ class Fold:
                 run.status, run.ended_at = "running", None
                 run.name = run.name or event.name
                 run.message = run.message or event.message
+                run.turn = run.turn or (event.turn and not run.message)
             case ev.RunEnd():
                 run.status, run.ended_at, run.progress = event.status, event.ts, None
-                run.answer, run.error = event.answer, event.error
+                run.answer = event.answer
+                run.error = event.error
+                run.left_out = event.left_out
                 run.usage = event.usage.plus(run.usage) if event.usage else run.usage
                 if event.answer and not run.replies:
                     run.replies.append(self._answer_as_reply(run, event.answer, event.ts))

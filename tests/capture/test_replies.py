@@ -7,15 +7,21 @@ import pytest
 from deepagents import create_deep_agent
 from langchain.agents import middleware
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    HumanMessage,
+    RemoveMessage,
+    convert_to_openai_messages,
+)
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
-from langgraph.graph.message import push_message
-from langgraph.types import CachePolicy, Command, interrupt
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, push_message
+from langgraph.types import CachePolicy, Command, RetryPolicy, interrupt
 from langgraph_supervisor import create_supervisor
 from langgraph_supervisor.handoff import create_forward_message_tool
 from pydantic import BaseModel
@@ -60,6 +66,12 @@ class Validated(BaseModel):
     messages: Annotated[list[AnyMessage], add_messages]
 
 
+class Formatted(TypedDict):
+    """This reducer drops ids."""
+
+    messages: Annotated[list, add_messages(format="langchain-openai")]
+
+
 FORMS = {
     "object": AIMessage,
     "tuple": lambda text: ("ai", text),
@@ -68,7 +80,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("state", [MessagesState, Appended, Replaced, Validated])
+@pytest.mark.parametrize("state", [MessagesState, Appended, Replaced, Validated, Formatted])
 async def test_each_nodes_message_is_a_reply_in_every_turn(hub, state, form):
     def node(text):
         def write(given: state):
@@ -332,3 +344,37 @@ async def test_the_callers_own_events_are_all_there(hub):
     assert await events({"callbacks": [hub.handler("c")]}) == await events(None)
     async with hub.run("c"):
         assert "on_parser_stream" in await events(None)
+
+
+async def test_a_rebuilt_history_with_examples_is_neither_repeated_nor_leaked(hub):
+    def rebuild(state):
+        *earlier, asked = state["messages"]
+        examples = [HumanMessage("An example?"), AIMessage("MARK")]
+        copies = convert_to_openai_messages(earlier)
+        return {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *examples, *copies, asked]}
+
+    thinker = speaker(hidden_model("MARK!"))
+    graph = pipeline(InMemorySaver(), n=rebuild, a=thinker, b=speaker(["One.", "Two."]))
+    assert [said(await turn(hub, graph)) for _ in range(2)] == [["One."], ["Two."]]
+    assert "MARK" not in wire(await logged(hub))
+
+
+async def test_a_message_that_code_builds_from_structured_output_is_shown(hub):
+    model = ScriptedChatModel([call("Forecast", city="Oslo", degrees=3)])
+
+    def report(state):
+        return saying(f"{model.with_structured_output(Forecast).invoke('x').degrees} degrees.")(
+            state
+        )
+
+    assert said(await turn(hub, pipeline(InMemorySaver(), a=report, b=asking))) == ["3 degrees."]
+
+
+@pytest.mark.parametrize("saver", [None, InMemorySaver()])
+async def test_a_subgraph_that_is_retried_is_heard_once(hub, saver):
+    model = ScriptedChatModel([ConnectionError(), "Done."])
+    inner = pipeline(a=saying("Total."), b=speaker(model))
+    graph = StateGraph(MessagesState)
+    graph.add_node("inner", inner, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
+    run = await turn(hub, graph.add_edge(START, "inner").compile(saver))
+    assert said(run) == ["Total.", "Done."]

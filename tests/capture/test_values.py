@@ -172,6 +172,9 @@ async def test_a_fault_of_ours_neither_fails_the_agent_nor_loses_the_end(
     ("written", "shown"),
     [
         ('curl -H "Authorization: Bearer abc" x', 'curl -H "Authorization: Bearer [masked]" x'),
+        ("Authorization: Custom abc123", "Authorization: Custom [masked]"),
+        ("Authorization: abc123", "Authorization: [masked]"),
+        ("Prior authorization: required for scans", None),
         ("x-api-key:abc\r\nX-Trace: 7", "x-api-key:[masked]\r\nX-Trace: 7"),
         ("Cookie: a=1; b=2\nHost: h", "Cookie: [masked]\nHost: h"),
         ("https://bot:p@w@host/a@b", "https://bot:[masked]@host/a@b"),

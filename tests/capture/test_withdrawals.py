@@ -7,6 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Overwrite, interrupt
 
+from tests.capture.test_replies import Appended
 from tests.support.agents import HI, agent, pipeline, search, speaker
 from tests.support.logs import logged, of, resumed, said, text, turn, wire
 from tests.support.servers import listening, send, serving
@@ -146,6 +147,7 @@ async def test_a_long_withdrawn_text_is_gone_from_every_page_and_cursor(make_hub
         lambda messages: [RemoveMessage(message.id) for message in messages[:-1]],
         lambda messages: [RemoveMessage(REMOVE_ALL_MESSAGES), HumanMessage("A summary.")],
         lambda messages: [RemoveMessage(messages[1].id)],
+        lambda messages: [RemoveMessage(REMOVE_ALL_MESSAGES)],
     ],
 )
 async def test_trimming_withdraws_nothing(hub, trim):
@@ -179,3 +181,26 @@ async def test_two_redactions_show_only_what_both_have_passed(hub):
     script = [["a@example.org", call("search", query="q")], "a@example.org at 10.1.2.3"]
     run = await turn(hub, agent(script, [search], middleware=redactions))
     assert said(run) == ["[REDACTED_EMAIL] at [REDACTED_IP]"]
+
+
+@pytest.mark.parametrize("guard", [raising, editing_in_place])
+async def test_a_thread_that_only_appends_is_corrected_too(hub, guard):
+    model = ScriptedChatModel([SECRET, "Fine."])
+    graph = pipeline(InMemorySaver(), Appended, a=speaker(model), post_model_hook=guarded(guard))
+    for _ in range(2):
+        await turn(hub, graph)
+    left = [SORRY] * (guard is editing_in_place)
+    assert [message.text for message in model.prompts[1]] == ["hi", *left, "hi"]
+
+
+@pytest.mark.parametrize("guard", [removing, editing_in_place])
+async def test_an_inner_graphs_edit_of_its_own_copy_withdraws_nothing(hub, guard):
+    inner = pipeline(edit=guarded(guard))
+
+    def consult(state):
+        inner.invoke({"messages": [message.model_copy() for message in state["messages"]]})
+
+    model = ScriptedChatModel([SECRET, "Fine."])
+    graph = pipeline(InMemorySaver(), a=speaker(model), b=consult)
+    assert [said(await turn(hub, graph)) for _ in range(2)] == [[SECRET], ["Fine."]]
+    assert model.prompts[1][1].text == SECRET

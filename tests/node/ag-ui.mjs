@@ -20,20 +20,28 @@ async function run(parameters, onText = () => {}) {
   });
 }
 
-for (const { say, answer, approve, then } of given.actions) {
+for (const { say, file, data, edit, regenerate, answer, approve, then } of given.actions) {
   const entries = (fields) => interrupts.map(({ id }) => ({ interruptId: id, ...fields }));
+  if (edit || regenerate) {
+    const place = agent.messages.findLastIndex(({ role }) => role === "user");
+    const replaced = agent.messages[place];
+    const message = edit ? { id: crypto.randomUUID(), role: "user", content: edit } : replaced;
+    agent.setMessages([...agent.messages.slice(0, place), message]);
+    await run({ forwardedProps: { replaces: replaced.id } });
+    continue;
+  }
   if (say === undefined) {
     const payload = answer ?? { approved: approve, reason: "No." };
     await run({ resume: entries({ status: "resolved", payload }) });
     continue;
   }
-  agent.addMessage({ id: crypto.randomUUID(), role: "user", content: say });
+  agent.addMessage({ id: crypto.randomUUID(), role: "user", content: file ? [{ type: "text", text: say }, file] : say });
   const resume = interrupts.length ? entries({ status: "cancelled" }) : undefined;
   if (then === "drop") {
     await run({}, () => agent.abortRun());
     endings.length = 0;
   }
-  await run({ resume }, then === "stop" ? cancel : undefined);
+  await run({ resume, forwardedProps: data }, then === "stop" ? cancel : undefined);
 }
 
 const of = (role) => agent.messages.filter((message) => message.role === role);

@@ -23,10 +23,12 @@ const connect = (messages) =>
 let chat = connect([]);
 const parts = () => chat.messages.filter(({ role }) => role === "assistant").flatMap(({ parts }) => parts);
 
-for (const { say, answer, approve, then } of given.actions) {
+for (const { say, file, data, edit, regenerate, answer, approve, then } of given.actions) {
   const before = endings.length;
-  if (say !== undefined) void chat.sendMessage({ text: say });
-  for (const part of say === undefined ? chat.lastMessage.parts : []) {
+  if (say !== undefined) void chat.sendMessage({ text: say, files: file && [file] }, { body: data });
+  if (edit) void chat.sendMessage({ text: edit, messageId: chat.messages.findLast(({ role }) => role === "user").id });
+  if (regenerate) void chat.regenerate();
+  for (const part of (answer ?? approve) === undefined ? [] : chat.lastMessage.parts) {
     if (part.state === "approval-requested") {
       await chat.addToolApprovalResponse({ id: part.approval.id, approved: approve, reason: "No." });
     } else if (part.type === "tool-ask_user" && part.state === "input-available") {

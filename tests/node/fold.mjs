@@ -12,6 +12,6 @@ const results = given.map(({ start, events }) => {
     fold.apply(event, cursor);
     assert.equal(JSON.stringify(before), frozen, "A snapshot changed after it was handed out.");
   }
-  return { cursor: fold.cursor, runs: fold.runs };
+  return { cursor: fold.cursor, runs: fold.runs, queued: fold.queued };
 });
 console.log(JSON.stringify(results));

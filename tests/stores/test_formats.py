@@ -24,7 +24,7 @@ def assert_is_whole(transcript, recorded):
             replies = run.pop("replies")
             said = [(then["answer"], then["steps"][-1]["id"])] if "answer" in then else []
             assert [(reply["text"], reply["step_id"]) for reply in replies] == said
-    assert transcript == recorded
+    assert transcript == {"queued": []} | recorded
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -172,3 +172,15 @@ async def test_tokens_and_heartbeats_get_through_a_default_nginx(tmp_path):
                 await stream.until("run_end")
                 await send(client, "sleep 3")
                 assert (await stream.until("run_end")).answer == "slept"
+
+
+async def test_a_reader_on_the_worker_that_deleted_hears_at_once_of_anothers_turn(
+    make_hub, store_url
+):
+    deleter, other = make_hub(store_url), make_hub(store_url)
+    await (await deleter.start("c", agent(["One."]), HI)).wait()
+    second_end = asyncio.create_task(arrival(deleter, "run_end", nth=2))
+    await asyncio.sleep(0.3)
+    await deleter.delete("c")
+    await other.start("c", agent(["Two."]), HI)
+    assert (await second_end).answer == "Two."

@@ -11,11 +11,11 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
 
-from tests.support.agents import agent, pipeline, tool_calling_executor
-from tests.support.logs import arrival, eventually, logged, of, stored_bytes
-from tests.support.servers import send, serving
-from thinkwire import allow_all, create_app
-from thinkwire.testing import ScriptedChatModel
+from tests.support.agents import agent, call_then_echo, pipeline, tool_calling_executor
+from tests.support.logs import arrival, eventually, logged, of, stored_bytes, wire
+from tests.support.servers import listening, reply, send, serving
+from thinkwire import allow_all, create_app, make_ask_user
+from thinkwire.testing import ScriptedChatModel, call
 
 JSON = {"Content-Type": "application/json"}
 
@@ -102,9 +102,27 @@ def test_it_works_under_starlettes_test_client(hub):
         ("POST", "/channels/c/messages", b"", 422, "invalid_body"),
         ("POST", "/channels/c/messages", b'{"text": "a", "id": ""}', 422, "invalid_body"),
         ("POST", "/channels/c/messages", b'{"text": " \\r\\n\\u3000"}', 422, "blank_text"),
-        ("POST", "/channels/c/messages", b'{"text": "%b"}' % (b"x" * 2**20), 413, "too_large"),
+        (
+            "POST",
+            "/channels/c/messages",
+            b'{"text": "%b"}' % (b"x" * (2**20 + 1)),
+            413,
+            "too_large",
+        ),
         ("POST", "/channels/c/messages", b'{"x": %b' % (b"[" * 10**5), 400, "malformed_json"),
         ("POST", "/channels/c/answers", b'{"answer": %b' % (b"[" * 10**5), 400, "malformed_json"),
+        ("POST", "/channels/c/messages", b'{"text": "a", "data": []}', 422, "invalid_body"),
+        ("POST", "/channels/c/messages", b'{"text": "a", "when_busy": "x"}', 422, "invalid_body"),
+        ("POST", "/channels/c/messages", b'{"replaces": "m"}', 404, "unknown_message"),
+        ("POST", "/channels/c/messages", b'{"files": ["f"]}', 404, "unknown_file"),
+        (
+            "POST",
+            "/channels/c/messages",
+            b'{"text": "a", "data": {"a": "%b"}}' % (b"x" * 2**20),
+            413,
+            "too_large",
+        ),
+        ("PUT", "/channels/c/files?name=a.json", b"{}", 415, "file_not_accepted"),
         ("POST", "/channels/c/answers", b'{"question_id": "q"}', 422, "invalid_body"),
         (
             "POST",
@@ -227,3 +245,42 @@ async def test_slow_sync_hooks_hold_up_nobody_elses(hub):
         assert (await client.get("/channels/quick")).status_code == 200
         release.set()
         await slow
+
+
+async def test_every_hook_can_read_the_body(hub):
+    bodies = []
+
+    async def hook(request, *_):
+        bodies.append(await request.json())
+        return "ann"
+
+    async def config(request, *_):
+        await hook(request)
+
+    app = create_app(hub, agent(["ok"]), user=hook, authorize=hook, config=config, accept="*/*")
+    async with serving(app) as client:
+        await send(client)
+        await client.get("/channels/c")
+        upload = await client.put("/channels/c/files?name=a.json", content=b"[1]", headers=JSON)
+    assert (bodies, upload.json()["size"]) == ([{"text": "hi"}] * 3 + [{}] * 4, 3)
+
+
+async def test_hooks_get_the_same_message_on_a_resume_and_a_regeneration(make_hub, store_url):
+    seen = []
+    script = call_then_echo(lambda: call("ask_user", question="Which?"))
+    graph = agent(script, [make_ask_user(durable=True)], checkpointer=InMemorySaver())
+
+    def worker():
+        def config(request, channel_id, text):
+            seen.append((request.state.message.id, request.state.message.data.pop("model"), text))
+
+        return serving(create_app(make_hub(store_url), graph, authorize=allow_all, config=config))
+
+    async with worker() as one, worker() as other, listening(one) as stream:
+        await send(one, id="m1", data={"model": "MARK"})
+        await reply(other, await stream.until("clarification_request"), "This.")
+        await stream.until("run_end", nth=2)
+        await send(other, None, replaces="m1")
+        await stream.until("run_end")
+        assert "MARK" not in (await one.get("/channels/c")).text + wire(stream.events)
+    assert seen == [("m1", "MARK", text) for text in ("hi", "", "hi")]

@@ -47,7 +47,8 @@ def hub(make_hub):
 @pytest.fixture(params=["ag-ui", "ai-sdk"])
 def play(request, hub):
     async def run(graph, *actions):
-        async with serving(create_app(hub, graph, authorize=allow_all, heartbeat=0.1)) as client:
+        app = create_app(hub, graph, authorize=allow_all, heartbeat=0.1, **run.options)
+        async with serving(app) as client:
             given = {"url": str(client.base_url), "actions": actions}
             result = await node(f"{request.param}.mjs", given=given)
         if request.param == "ag-ui":
@@ -56,6 +57,7 @@ def play(request, hub):
         return result
 
     run.protocol = request.param
+    run.options = {}
     return run
 
 
@@ -190,6 +192,19 @@ def ai_sdk_body(*messages, **fields):
 
 BODIES = {"/ag-ui": ag_ui_body, "/ai-sdk": ai_sdk_body}
 NEWEST = {"id": "m1", "role": "user", "content": "hi"}
+OTHER = {"id": "m2", "role": "user", "content": "more"}
+PICTURES = {
+    "/ag-ui": {
+        "type": "image",
+        "source": {"type": "data", "value": PNG_BASE64, "mimeType": "image/png"},
+    },
+    "/ai-sdk": {
+        "type": "file",
+        "mediaType": "image/png",
+        "filename": "a.png",
+        "url": f"data:image/png;base64,{PNG_BASE64}",
+    },
+}
 
 
 @pytest.mark.parametrize("path", BODIES)
@@ -211,10 +226,10 @@ async def test_only_the_newest_user_message_is_taken(hub, path):
 @pytest.mark.parametrize(
     ("path", "body", "code"),
     [
-        ("/ag-ui", ag_ui_body(NEWEST), "no_rewriting"),
-        ("/ag-ui", ag_ui_body(NEWEST | {"content": "edited"}), "no_rewriting"),
-        ("/ai-sdk", ai_sdk_body(NEWEST, trigger="regenerate-message"), "no_rewriting"),
-        ("/ai-sdk", ai_sdk_body(NEWEST | {"content": "edited"}, messageId="m1"), "no_rewriting"),
+        ("/ag-ui", ag_ui_body(OTHER, forwardedProps={"replaces": "m0"}), "unknown_message"),
+        ("/ai-sdk", ai_sdk_body(OTHER, messageId="m0"), "unknown_message"),
+        ("/ai-sdk", ai_sdk_body(OTHER, replaces=7), "invalid_body"),
+        ("/ag-ui", ag_ui_body(OTHER | {"content": [PICTURES["/ag-ui"]]}), "file_not_accepted"),
         ("/ag-ui", ag_ui_body(), "invalid_body"),
         ("/ag-ui", ag_ui_body(NEWEST | {"content": 7}), "invalid_body"),
         ("/ai-sdk", ai_sdk_body(), "invalid_body"),
@@ -359,3 +374,64 @@ async def test_sources_files_and_data(play):
         cited, image, data = [e["value"] for e in result["events"] if e.get("name") == "reply"]
         assert (len(cited["sources"]), data["data"]) == (2, {"n": 7})
         assert result["texts"][1] == f"![image.png]({image['files'][0]['url']})"
+
+
+def echoing():
+    """It says what the user has sent so far."""
+
+    def echo(messages):
+        sent = [m for m in messages if m.type == "human"]
+        return " ".join(b.get("text") or b["base64"] for m in sent for b in m.content_blocks)
+
+    return agent(echo, checkpointer=InMemorySaver())
+
+
+async def test_an_edit_and_a_regeneration(play, hub):
+    actions = [{"say": "hello"}, {"say": "card 4111"}, {"edit": "card X"}, {"regenerate": True}]
+    result = await play(echoing(), *actions)
+    assert result["texts"] == ["hello", "hello card X"]
+    assert [run.message.text for run in (await hub.transcript("c")).runs] == ["hello", "card X"]
+    assert len(of(await logged(hub), "rewind")) == 2
+
+
+async def test_a_failure_is_retried(play):
+    result = await play(agent([OSError(), "Fine."]), SAY, {"regenerate": True})
+    assert (result["texts"], result["endings"]) == (["Fine."], ["error", "done"])
+
+
+async def test_a_file_and_the_apps_own_data_arrive(play):
+    seen = []
+    play.options = {
+        "accept": ["image/*"],
+        "config": lambda r, *_: seen.append(r.state.message.data),
+    }
+    picture = PICTURES[f"/{play.protocol}"]
+    result = await play(echoing(), SAY | {"file": picture, "data": {"model": "big"}})
+    assert (result["texts"], seen) == ([f"{PNG_BASE64} hi"], [{"model": "big"}])
+
+
+@pytest.mark.parametrize("path", BODIES)
+async def test_without_a_mark_the_same_message_is_replayed_and_another_appends(hub, path):
+    async with serving(create_app(hub, echoing(), authorize=allow_all)) as client:
+        for message in (NEWEST, NEWEST, NEWEST | {"content": "edited"}):
+            assert "hi" in (await client.post(path, json=BODIES[path](message))).text
+    assert [run.answer for run in (await hub.transcript("c")).runs] == ["hi", "hi edited"]
+
+
+@pytest.mark.parametrize("may_cancel", [True, False])
+@pytest.mark.parametrize("path", BODIES)
+async def test_a_new_message_interrupts_a_live_turn(hub, path, may_cancel):
+    graph = agent([["Partial", 60], "Next."])
+    app = create_app(hub, graph, authorize=lambda _, __, action: may_cancel or action != "cancel")
+    async with serving(app) as client:
+        async with client.stream("POST", path, json=BODIES[path](NEWEST)):
+            await arrival(hub, "token")
+        response = await client.post(path, json=BODIES[path](NEWEST, OTHER))
+    assert "Next." in response.text if may_cancel else response.status_code == 403
+
+
+async def test_a_file_that_lies_elsewhere_is_refused_and_not_dropped(hub):
+    part = PICTURES["/ai-sdk"] | {"url": "http://127.0.0.1:9/a.png"}
+    body = {"id": "c", "messages": [{"id": "m", "role": "user", "parts": [part]}]}
+    async with serving(create_app(hub, echoing(), authorize=allow_all, accept="image/*")) as client:
+        assert (await client.post("/ai-sdk", json=body)).status_code == 415

@@ -1,17 +1,19 @@
 /** `<thinkwire-chat channel="42">`: one conversation, with its message box. */
 
 import { html, LitElement, nothing, type PropertyValues } from "lit";
+import { keyed } from "lit/directives/keyed.js";
 import { repeat } from "lit/directives/repeat.js";
 
-import { Chat, type ChannelEvent, type Endpoint, type Run, type Snapshot } from "../client.js";
+import { Chat, type ChannelEvent, type Endpoint, type Message, type Run, type SendOptions, type Snapshot } from "../client.js";
 import { randomId } from "../http.js";
 import { icon } from "../icons.js";
 import { theme } from "../theme.js";
+import { ComposerElement, type Written } from "./composer.js";
+import { messageView } from "./message.js";
 import type { QuestionElement } from "./question.js";
 import { defaultStrings, type Strings } from "./strings.js";
 import { chatStyles } from "./styles.js";
-import { describe, submitOnEnter } from "./submitting.js";
-import { bubble } from "./turn.js";
+import { describe } from "./submitting.js";
 
 /** Within this many pixels of the bottom, the reader counts as being there. */
 const NEAR_BOTTOM = 24;
@@ -20,9 +22,8 @@ const script = document.currentScript ?? document.querySelector('script[src*="th
 /** The script is served by the mount that it talks to. */
 export const defaultUrl = new URL(".", (script as HTMLScriptElement | null)?.src || location.href).href;
 
-interface Outgoing {
+interface Outgoing extends Written {
   id: string;
-  text: string;
   problem?: string;
 }
 
@@ -35,6 +36,8 @@ export class ChatElement extends LitElement {
     headers: { attribute: false },
     strings: { type: Object },
     suggestions: { type: Array },
+    data: { type: Object },
+    isDragging: { state: true },
     outbox: { state: true },
     following: { state: true },
     announcement: { state: true },
@@ -48,6 +51,9 @@ export class ChatElement extends LitElement {
   strings: Partial<Strings> | undefined;
   /** First messages to offer in an empty conversation. */
   suggestions: string[] = [];
+  /** Goes with each message, for the app's hooks. */
+  data: SendOptions["data"] | (() => SendOptions["data"]);
+  private isDragging = false;
   /** Messages that the log does not show yet. */
   private outbox: Outgoing[] = [];
   private following = true;
@@ -61,7 +67,15 @@ export class ChatElement extends LitElement {
   /** The run whose end is yet to be announced. */
   #ended: string | undefined;
   #lastScroll = 0;
+  #sending = Promise.resolve();
+  readonly #seenQueued = new Map<string, Message>();
+  readonly #takenBack = new Set<string>();
   readonly #growth = new ResizeObserver(() => this.following && this.#scrollToEnd());
+
+  constructor() {
+    super();
+    for (const type of ["dragover", "dragleave", "drop"] as const) this.addEventListener(type, this.#onDrag);
+  }
 
   /** The client underneath, for `connect()` after a login, or to send from code. */
   get chat(): Chat {
@@ -80,11 +94,12 @@ export class ChatElement extends LitElement {
   }
 
   override focus(): void {
-    this.#box?.focus();
+    const composer = this.#composer;
+    void composer?.updateComplete.then(() => composer.focus());
   }
 
-  get #box(): HTMLTextAreaElement | null {
-    return this.renderRoot.querySelector(".composer textarea");
+  get #composer(): ComposerElement | null {
+    return this.renderRoot.querySelector(".dock thinkwire-composer");
   }
 
   protected override willUpdate(changed: PropertyValues): void {
@@ -98,10 +113,11 @@ export class ChatElement extends LitElement {
       [this.outbox, this.following, this.problem] = [[], true, undefined];
     }
     if (this.isConnected) this.#unsubscribe ??= this.#chat.subscribe(() => this.requestUpdate());
-    const { runs } = this.#chat.getSnapshot();
+    const { runs, queued } = this.#chat.getSnapshot();
+    for (const message of queued) this.#seenQueued.set(message.id, message);
     const ended = this.#ended && runs.findLast((run) => [run.id, ...(run.resumed_as ?? [])].includes(this.#ended!));
     if (ended) this.#announce(ended);
-    this.outbox = this.outbox.filter(({ id }) => !runs.some((run) => run.message?.id === id));
+    this.outbox = this.outbox.filter(({ id }) => !this.#seenQueued.has(id) && !runs.some((run) => run.message?.id === id));
   }
 
   protected override firstUpdated(): void {
@@ -118,7 +134,7 @@ export class ChatElement extends LitElement {
       const cards = [...this.renderRoot.querySelectorAll<QuestionElement>("thinkwire-question")];
       const card = cards.find(({ question }) => question.id === open?.id);
       if (card) this.#follow();
-      (card ?? this.#box)?.focus({ preventScroll: true });
+      (card ?? this.#composer)?.focus({ preventScroll: true });
     });
   }
 
@@ -134,6 +150,8 @@ export class ChatElement extends LitElement {
   }
 
   #onEvent = (event: ChannelEvent): void => {
+    if (event.type === "queued") this.#seenQueued.set(event.message.id, event.message);
+    if (event.type === "unqueued") this.#onUnqueued(event.message_id, event.reason);
     if (event.type === "run_start") this.announcement = this.#words.working;
     if (event.type === "run_end") this.problem = undefined;
     if (event.type === "run_end") this.#ended = event.run_id;
@@ -143,14 +161,20 @@ export class ChatElement extends LitElement {
   override render() {
     const words = this.#words;
     const snapshot = this.#chat.getSnapshot();
-    const { runs, loaded } = snapshot;
+    const { runs, queued, accept, loaded } = snapshot;
     const busy = runs.some((run) => run.status === "running");
+    const buttons = html`
+      ${busy ? html`<button type="button" class="stop" @click=${this.#stop}>${icon("cancelled")}${words.stop}</button>` : nothing}
+      <button class="primary round" aria-label=${words.send}>${icon("send")}</button>`;
     return html`
+      <div class="drop" ?hidden=${!this.isDragging || !accept.length}>${words.dropFiles}</div>
       <div class="scroller" role="region" tabindex="0" aria-label=${words.conversation} @scroll=${this.#onScroll}>
         <div class="turns">
           ${loaded && !runs.length && !this.outbox.length ? this.#welcome() : nothing}
           ${repeat(runs, ({ id }) => id, (run) =>
-            html`<thinkwire-turn .chat=${this.#chat} .run=${run} .strings=${words}></thinkwire-turn>`)}
+            html`<thinkwire-turn .chat=${this.#chat} .run=${run} .strings=${words} .accept=${accept}
+              .replace=${this.#replace}></thinkwire-turn>`)}
+          ${repeat(queued, ({ id }) => id, (message) => this.#queued(message))}
           ${this.outbox.map((message) => this.#outgoing(message))}
         </div>
       </div>
@@ -159,13 +183,8 @@ export class ChatElement extends LitElement {
           ${icon("down")}
         </button>
         <div role="status">${this.#banner(snapshot)}<span class="unseen">${this.announcement}</span></div>
-        <form class="composer" part="composer" @submit=${this.#submit}>
-          <textarea rows="1" dir="auto" aria-label=${words.message} placeholder=${words.placeholder}
-            enterkeyhint="send" @keydown=${submitOnEnter}></textarea>
-          ${busy
-            ? html`<button type="button" class="stop" @click=${this.#stop}>${icon("cancelled")}${words.stop}</button>`
-            : html`<button class="primary round" aria-label=${words.send}>${icon("send")}</button>`}
-        </form>
+        ${keyed(this.#chat, html`<thinkwire-composer .chat=${this.#chat} .strings=${words} .label=${words.message}
+          .accept=${accept} .buttons=${buttons} .onWritten=${this.#onWritten}></thinkwire-composer>`)}
         <slot name="footer"></slot>
       </div>
     `;
@@ -183,52 +202,94 @@ export class ChatElement extends LitElement {
     return text ? html`<p class="banner">${icon(connection === "reconnecting" ? "running" : "warning")}${text}</p>` : nothing;
   }
 
+  #queued(message: Message) {
+    const words = this.#words;
+    const withdraw = () => this.#takeBack([message], this.#chat.withdraw(message.id));
+    const state = html`<p class="state">${words.queued}<button class="quiet" @click=${withdraw}>${words.withdraw}</button></p>`;
+    return html`<div class="outgoing queued">${messageView(message, this.#chat, words, state)}</div>`;
+  }
+
   #outgoing(message: Outgoing) {
     const words = this.#words;
     const edit = () => {
       this.outbox = this.outbox.filter((other) => other !== message);
-      this.#box!.value = [message.text, this.#box!.value].filter(Boolean).join("\n");
-      this.focus();
+      void this.#composer?.restore(message);
     };
-    return html`<div class="outgoing">
-      ${bubble(message.text, words)}
-      ${message.problem
-        ? html`<p class="unsent" role="alert">
-            ${words.notSent} ${message.problem}
-            <button @click=${() => this.#send(message)}>${words.retry}</button>
-            <button class="quiet" @click=${edit}>${words.edit}</button>
-          </p>`
-        : nothing}
-    </div>`;
+    const unsent = html`<p class="unsent" role="alert">
+      ${words.notSent} ${message.problem}
+      <button @click=${() => this.#send(message)}>${words.retry}</button>
+      <button class="quiet" @click=${edit}>${words.edit}</button>
+    </p>`;
+    return html`<div class="outgoing">${messageView(message, this.#chat, words, message.problem ? unsent : nothing)}</div>`;
   }
 
-  #submit = (event: SubmitEvent): void => {
-    event.preventDefault();
-    const text = this.#box!.value.trim();
-    const busy = this.#chat.getSnapshot().runs.some((run) => run.status === "running" && run.message);
-    this.problem = text && busy ? this.#words.busy : undefined;
-    if (!text || busy) return;
-    this.#box!.value = "";
-    void this.#send({ id: randomId(), text });
-  };
+  #onWritten = (written: Written): void => this.#send({ id: randomId(), ...written });
 
-  async #send({ id, text }: Outgoing): Promise<void> {
-    this.outbox = [...this.outbox.filter((message) => message.id !== id), { id, text }];
+  #optionsFor(written?: Written): SendOptions {
+    const data = typeof this.data === "function" ? this.data() : this.data;
+    return { files: written?.files?.map(({ id }) => id!), data };
+  }
+
+  #send(message: Outgoing): void {
+    const { id, text } = message;
+    const { runs } = this.#chat.getSnapshot();
+    // A paused turn waits for the user, and a new message is how they move on from it.
+    const isPaused = runs.some((run) => run.questions.some(({ durable, outcome }) => durable && !outcome));
+    this.outbox = [...this.outbox.filter((other) => other.id !== id), { ...message, problem: undefined }];
     this.problem = undefined;
     this.#follow();
     this.focus();
+    const options = { ...this.#optionsFor(message), id, whenBusy: isPaused ? "reject" : "queue" } as const;
+    const chat = this.#chat;
+    // One after the other, so that they arrive in the order that they were written.
+    this.#sending = this.#sending.then(async () => {
+      try {
+        await chat.send(text, options);
+      } catch (error) {
+        const problem = describe(error, this.#words);
+        this.outbox = this.outbox.map((other) => (other.id === id ? { ...other, problem } : other));
+      }
+    });
+  }
+
+  #replace = async (replaces: string, written?: Written): Promise<void> => {
+    const isBusy = this.#chat.getSnapshot().runs.some((run) => run.status === "running");
+    await this.#chat.send(written?.text, { ...this.#optionsFor(written), replaces, whenBusy: isBusy ? "interrupt" : "reject" });
+    this.#follow();
+    this.focus();
+  };
+
+  /** What leaves the queue goes back into the box, unless it has begun meanwhile. */
+  async #takeBack(messages: readonly Message[], withdrawing: Promise<void>): Promise<void> {
+    for (const { id } of messages) this.#takenBack.add(id);
     try {
-      await this.#chat.send(text, id);
+      await withdrawing;
     } catch (error) {
-      const problem = describe(error, this.#words);
-      this.outbox = this.outbox.map((message) => (message.id === id ? { id, text, problem } : message));
+      this.problem = describe(error, this.#words);
     }
   }
+
+  #onUnqueued(id: string, reason: string): void {
+    const message = this.#seenQueued.get(id);
+    this.outbox = this.outbox.filter((other) => other.id !== id);
+    this.#seenQueued.delete(id);
+    if (!message) return;
+    if (reason === "lost") this.outbox = [...this.outbox, { ...message, id: randomId(), problem: this.#words.lost }];
+    if (this.#takenBack.delete(id) && reason === "withdrawn") void this.#composer?.restore(message);
+  }
+
+  #onDrag = (event: DragEvent): void => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault(); // Or the browser would leave the page to show the file.
+    this.isDragging = event.type === "dragover";
+    const editor = event.composedPath().find((part) => part instanceof ComposerElement);
+    if (event.type === "drop") (editor ?? this.#composer)?.attach(event.dataTransfer.files);
+  };
 
   #stop = (): void => {
     this.problem = undefined;
     this.focus();
-    this.#chat.cancel().catch((error) => (this.problem = describe(error, this.#words)));
+    void this.#takeBack(this.#chat.getSnapshot().queued, this.#chat.cancel());
   };
 
   #onScroll = ({ target }: Event): void => {

@@ -1,4 +1,5 @@
 import { ChatElement } from "./chat.js";
+import { ComposerElement } from "./composer.js";
 import { FileElement } from "./file.js";
 import { MarkdownElement } from "./markdown.js";
 import { PageElement } from "./page.js";
@@ -11,6 +12,7 @@ const elements = {
   "thinkwire-file": FileElement,
   "thinkwire-timer": TimerElement,
   "thinkwire-question": QuestionElement,
+  "thinkwire-composer": ComposerElement,
   "thinkwire-turn": TurnElement,
   "thinkwire-chat": ChatElement,
   "thinkwire-page": PageElement,

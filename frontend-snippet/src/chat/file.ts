@@ -11,6 +11,25 @@ import { describe } from "./submitting.js";
 /** Pixels. A larger picture would only cost memory, as the column is narrower. */
 const WIDEST = 1600;
 
+export function isPicture(mediaType = ""): boolean {
+  return /^image\/(png|jpeg|gif|webp|avif)$/.test(mediaType);
+}
+
+/** Not an `img`, which could send no bearer token and would need more of a security policy. */
+export async function drawPicture(blob: Blob, canvas: HTMLCanvasElement, widest: number): Promise<void> {
+  const picture = await createImageBitmap(blob);
+  const scale = Math.min(widest / picture.width, 1);
+  canvas.width = picture.width * scale;
+  canvas.height = picture.height * scale;
+  canvas.getContext("2d")!.drawImage(picture, 0, 0, canvas.width, canvas.height);
+  picture.close();
+}
+
+export function filesView(files: FileInfo[] | undefined, chat: Chat, strings: Strings) {
+  const view = (file: FileInfo) => html`<thinkwire-file .chat=${chat} .file=${file} .strings=${strings}></thinkwire-file>`;
+  return files?.length ? html`<div class="files">${files.map(view)}</div>` : nothing;
+}
+
 export class FileElement extends LitElement {
   static override properties = { file: {}, strings: {}, isPicture: { state: true }, problem: { state: true } };
 
@@ -27,7 +46,7 @@ export class FileElement extends LitElement {
 
   protected override willUpdate(changed: PropertyValues): void {
     if (!changed.has("file")) return;
-    this.isPicture = !!this.file.id && /^image\/(png|jpeg|gif|webp|avif)$/.test(this.file.media_type ?? "");
+    this.isPicture = !!this.file.id && isPicture(this.file.media_type);
     if (this.isPicture) this.#nearness.observe(this);
   }
 
@@ -51,17 +70,10 @@ export class FileElement extends LitElement {
     `;
   }
 
-  /** Not an `img`, which could send no bearer token and would need more of a security policy. */
   async #draw(): Promise<void> {
     this.#nearness.disconnect();
     try {
-      const picture = await createImageBitmap(await this.chat.file(this.file.id!));
-      const canvas = this.querySelector("canvas")!;
-      const scale = Math.min(WIDEST / picture.width, 1);
-      canvas.width = picture.width * scale;
-      canvas.height = picture.height * scale;
-      canvas.getContext("2d")!.drawImage(picture, 0, 0, canvas.width, canvas.height);
-      picture.close();
+      await drawPicture(await this.chat.file(this.file.id!), this.querySelector("canvas")!, WIDEST);
     } catch {
       this.isPicture = false; // It can still be saved, which says what is wrong.
     }

@@ -5,6 +5,7 @@ import { html, nothing } from "lit";
 import type { Chat, Reply, Source } from "../client.js";
 import { isRecord, webAddress } from "../format.js";
 import { icon } from "../icons.js";
+import { filesView } from "./file.js";
 import { facts } from "./question.js";
 import type { Strings } from "./strings.js";
 
@@ -20,11 +21,7 @@ export function replyView(reply: Reply, streaming: boolean, chat: Chat, strings:
       : text &&
         html`<thinkwire-markdown class="answer" dir="auto" .strings=${strings} .content=${[text, streaming]}></thinkwire-markdown>`;
   return html`${body || nothing}
-    ${files
-      ? html`<div class="files">
-          ${files.map((file) => html`<thinkwire-file .chat=${chat} .file=${file} .strings=${strings}></thinkwire-file>`)}
-        </div>`
-      : nothing}
+    ${filesView(files, chat, strings)}
     ${sources
       ? html`<details class="sources" ?open=${sources.length <= OPEN_SOURCES}>
           <summary>${icon("chevron")}${strings.sources(sources.length)}</summary>

@@ -1,13 +1,27 @@
 import { css } from "lit";
 
 const layout = css`
-  :host { display: flex; flex-direction: column; height: var(--thinkwire-height, 36rem); min-width: 0; }
+  :host { position: relative; display: flex; flex-direction: column; height: var(--thinkwire-height, 36rem); min-width: 0; }
   p, h2, ul, dl, dd, pre { margin: 0; }
   .scroller { position: relative; flex: 1; min-height: 0; overflow: hidden auto; outline-offset: -2px; }
   .turns, .dock { width: 100%; max-width: var(--thinkwire-width, 46rem); margin-inline: auto; padding-inline: 1rem; }
   .turns { padding-block: 1.5rem 1rem; overflow-wrap: anywhere; }
   thinkwire-turn, .outgoing { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.7rem; margin-bottom: 1.2rem; }
-  .bubble { justify-self: end; max-width: 85%; padding: 0.5rem 0.95rem; border-radius: calc(var(--radius) * 1.4); background: var(--surface); white-space: pre-wrap; }
+  .message { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.3rem; justify-items: end; }
+  .message .files { justify-content: end; max-width: 85%; }
+  .message thinkwire-file { justify-items: end; }
+  .message canvas { max-height: 12rem; }
+  .edit { margin-block: -0.15rem -0.6rem; font-size: 0.85em; }
+  @media (hover: hover) { .message:not(:hover, :focus-within) .edit { opacity: 0; } }
+  .state { display: flex; gap: 0.4em; align-items: center; color: var(--muted); font-size: 0.85em; }
+  .state button { color: var(--text); text-decoration: underline; }
+  .queued .bubble { background: none; box-shadow: inset 0 0 0 1px var(--border); color: var(--muted); }
+  .editor small { display: block; margin-top: 0.3rem; text-align: end; }
+  .tools { display: flex; gap: 0.2rem; margin: -0.4rem -0.5em 0; font-size: 0.85em; }
+  .tools .copy { font-size: inherit; }
+  .retry { display: flex; gap: 0.4em; align-items: center; margin: 0.4rem 0.5em 0; }
+  .drop { position: absolute; inset: 0.5rem; z-index: 1; display: grid; place-items: center; border: 2px dashed var(--accent); border-radius: var(--radius); background: color-mix(in srgb, var(--background) 88%, transparent); pointer-events: none; }
+  .bubble { max-width: 85%; padding: 0.5rem 0.95rem; border-radius: calc(var(--radius) * 1.4); background: var(--surface); white-space: pre-wrap; }
   .unsent { justify-self: end; color: var(--bad); font-size: 0.9em; text-align: end; }
   .unsent button:not(.quiet) { margin-inline-start: 0.4em; padding-block: 0.2em; color: var(--text); }
   .welcome { display: grid; gap: 1.2rem; padding-top: 18vh; text-align: center; }
@@ -19,16 +33,25 @@ const layout = css`
   .notice.warning { color: var(--warn); }
   .notice.failure { padding: 0.55em 0.8em; border-radius: calc(var(--radius) * 0.66); background: color-mix(in srgb, var(--bad) 9%, var(--background)); color: var(--bad); }
   .copy { justify-self: start; font-size: 0.85em; }
-  thinkwire-turn > .copy { margin: -0.4rem -0.5em 0; }
 
   .dock { position: relative; padding-bottom: 0.9rem; }
   .banner { justify-content: center; padding-bottom: 0.5rem; }
   .latest { position: absolute; bottom: calc(100% + 0.6rem); left: calc(50% - 1.05rem); box-shadow: 0 2px 8px #0002; }
   button.round { display: grid; flex: none; place-items: center; width: 2.1rem; height: 2.1rem; padding: 0; border-radius: 50%; }
-  .composer { display: flex; gap: 0.5rem; align-items: end; padding: 0.5rem; border: 1px solid var(--border); border-radius: calc(var(--radius) * 1.8); box-shadow: 0 2px 12px #0000000d; }
+  .composer { display: flex; flex-wrap: wrap; gap: 0.4rem; align-items: end; padding: 0.5rem; border: 1px solid var(--border); border-radius: calc(var(--radius) * 1.8); box-shadow: 0 2px 12px #0000000d; }
   .composer:focus-within { border-color: var(--accent); }
   textarea { field-sizing: content; max-height: 14rem; resize: none; }
   .composer textarea { flex: 1; min-width: 0; padding: 0.32rem 0.6rem; border: 0; outline: 0; background: none; }
+  .composer > .problem { width: 100%; padding-inline: 0.6rem; }
+  .attachments { display: flex; flex-wrap: wrap; gap: 0.4rem; width: 100%; max-height: 30vh; padding: 0; overflow-y: auto; list-style: none; }
+  .attachments li { display: flex; gap: 0.5em; align-items: center; max-width: min(18rem, 100%); padding: 0.3em 0.1em 0.3em 0.6em; border-radius: var(--radius); background: var(--surface); font-size: 0.88em; line-height: 1.3; }
+  .attachments li > :not(div) { flex: none; }
+  .attachments div { display: grid; min-width: 0; }
+  .attachments span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+  .attachments canvas { width: 2.3rem; height: 2.3rem; border-radius: 6px; object-fit: cover; }
+  .attachments progress { width: 6rem; height: 0.9em; accent-color: var(--accent); }
+  .attachments .failed { max-width: 100%; }
+  .attachments .failed :is(small, [data-icon="warning"]) { color: var(--bad); }
   .stop { display: flex; gap: 0.35em; align-items: center; height: 2.1rem; border-radius: 2em; }
   .stop svg, .notice [data-icon="cancelled"] { fill: currentColor; }
   ::slotted([slot="footer"]) { margin: 0.6rem 0 -0.2rem; color: var(--muted); font-size: 0.8em; text-align: center; }

@@ -100,7 +100,7 @@ class TimelineElement extends LitElement {
     const toggleStep = (id: string) => this.#change(() => flip(this.#openSteps, id));
     return html`<section class="run" id="run-${run.id}">
       <button class="head" aria-expanded=${open} @click=${() => this.#change(() => this.#openRuns.set(run.id, !open))}>
-        ${icon(status)}<b>${run.message?.text ?? run.name ?? run.id}</b>
+        ${icon(status)}<b>${run.message?.text || run.message?.files?.[0]?.name || run.name || run.id}</b>
         <span class="meta">${facts.filter(Boolean).join(" · ")}</span>
       </button>
       ${open ? [waterfall(run, this.#kinds, this.#openSteps, toggleStep), this.#outcome(run)] : nothing}

@@ -34,8 +34,9 @@ def new_messages(messages: Sequence[Any], last_old: BaseMessage | None) -> Seque
     """`last_old` is the last message that the state held before the run added any."""
     newest_first: list[Any] = []
     since_human = None
+    old_id = last_old.id if last_old else None
     for message in map(as_message, reversed(messages)):
-        if last_old and (message is last_old or getattr(message, "id", "") == (last_old.id or 0)):
+        if message is last_old or (old_id and getattr(message, "id", None) == old_id):
             return newest_first[::-1]
         if since_human is None and isinstance(message, HumanMessage):
             since_human = len(newest_first)

@@ -23,8 +23,8 @@ from thinkwire.capture.replies import Utterance
 from thinkwire.capture.speech import spoken_text
 from thinkwire.capture.tree import Span, Start, status_of
 
-HidesCode = Callable[[AIMessage], bool]
-"""Whether to hide a message that no model of this run wrote."""
+Mutes = Callable[[AIMessage], bool]
+"""Whether a message that no model of this run wrote makes no reply, being hidden or a repeat."""
 
 _GUARDRAIL_NODES = re.compile(r".*\.after_(model|agent)|post_model_hook")
 
@@ -40,11 +40,13 @@ class GraphMessages:
         self._outer = outer
         self._list = MessageList()
         self._seen_step: Any = None
+        self._written_here: set[Utterance] = set()
+        self._failed_attempts: dict[str | None, list[Utterance]] = {}
 
     def start_node(self, node: Span, start: Start) -> "NodeMessages | None":
         if node.name == "__start__":
             return None
-        writes = NodeMessages(self, node, start)
+        writes = NodeMessages(self, node, start, self._failed_attempts.pop(node.namespace, []))
         step = start.metadata.get("langgraph_step")
         if not upstream.is_given_the_state(start.metadata):
             writes.note_given(messages_of_state(start.input) or ())
@@ -60,48 +62,68 @@ class GraphMessages:
         if messages is None:
             return
         is_resuming = self._tree.calls.resuming
-        if is_resuming and self._outer and not self._list.is_whole:
-            self._outer.note_given(messages)
+        if self._outer and not self._list.is_whole:
+            self._outer.on_inner_start(messages)
 
-        def hides_code(message: AIMessage) -> bool:
-            return self._graph.hides_code or is_resuming or upstream.is_from_a_model(message)
+        def mutes(message: AIMessage) -> bool:
+            return self._graph.mutes_code or is_resuming or upstream.is_from_a_model(message)
 
-        self._take(self._list.set(messages), hides_code)
+        self._take(self._list.replace(messages), mutes)
 
-    def on_update(self, written: Sequence[Any], hides_code: HidesCode) -> None:
-        self._take(self._list.update(written), hides_code)
+    def on_update(self, written: Sequence[Any], mutes: Mutes) -> None:
+        self._take(self._list.update(written), mutes)
 
     def on_hook_failure(self) -> None:
         """A guardrail has refused the newest AI message, which stays in the checkpoint."""
         blocked = self._list.newest_of_this_turn()
         if blocked:
-            self._tree.replies.retract(blocked.text, None, hides_code=True)
+            self._withdraw(blocked.text, None)
             self._tree.replies.drop_extras()
             self._correct_thread(blocked.message, None)
 
-    def _take(self, change: Change, hides_code: HidesCode) -> None:
-        replies = self._tree.replies
-        fresh = [message for message in change.unsure if replies.is_fresh(message)]
+    def note_failed_attempt(self, namespace: str | None, said: list[Utterance]) -> None:
+        self._failed_attempts[namespace] = said
+
+    def _take(self, change: Change, mutes: Mutes) -> None:
+        fresh = [message for message in change.unsure if self._tree.replies.is_fresh(message)]
         if change.retraction:
-            self._retract(change.retraction, hides_code, fresh)
+            self._retract(change.retraction, mutes, fresh)
         for message in (*fresh, *change.added):
-            self._add(message, hides_code(message))
+            self._add(message, is_muted=mutes(message))
 
-    def _retract(self, gone: Retraction, hides_code: HidesCode, fresh: list[AIMessage]) -> None:
+    def _retract(self, gone: Retraction, mutes: Mutes, fresh: list[AIMessage]) -> None:
         replacement = gone.replacement
-        # It is a new message to the user, whatever it has kept of the model's.
-        is_hidden = replacement is None or hides_code(AIMessage(spoken_text(replacement)))
-        is_shown = self._tree.replies.retract(gone.text, replacement, hides_code=is_hidden)
-        if replacement and not any(message is replacement for message in fresh):
-            self._add(replacement, not is_shown)
-        if replacement is gone.message:
+        if replacement is None or any(message is replacement for message in fresh):
+            self._withdraw(gone.text, None)
+            return
+        text = spoken_text(replacement)
+        # Only its text is judged, since it may have kept the metadata of the model's message.
+        is_muted = mutes(AIMessage(text))
+        withdrawn = self._withdraw(gone.text, None if is_muted else text)
+        if withdrawn or self._tree.calls.resuming:
+            self._add(replacement, is_muted=is_muted or not withdrawn or withdrawn.is_hidden)
+        if replacement is gone.message and (withdrawn or self._outer is None):
             # It was edited in place, which a checkpointer does not notice.
-            self._correct_thread(gone.message, spoken_text(gone.message))
+            self._correct_thread(replacement, text)
 
-    def _add(self, message: AIMessage, hides_code: bool) -> None:
-        utterance = self._tree.replies.utterance_for(message, hides_code=hides_code)
+    def _withdraw(self, text: str, replacement: str | None) -> Utterance | None:
+        """An inner graph works on a copy, so it can take back only what was written inside it."""
+        replies = self._tree.replies
+        known = replies.latest_in_a_list(text)
+        if known is None:
+            replies.withdraw_recalled(text, replacement)
+        elif self._outer is None or known in self._written_here:
+            replies.withdraw(known)
+            return known
+        return None
+
+    def _add(self, message: AIMessage, *, is_muted: bool) -> None:
+        utterance = self._tree.replies.utterance_for(message, is_muted=is_muted)
+        self._written_here.add(utterance)
         if self.can_reply and not upstream.is_hand_back(message):
             self._tree.replies.say(utterance)
+            if self._outer:
+                self._outer.note_said(utterance)
 
     def _correct_thread(self, message: AIMessage, text: str | None) -> None:
         if message.id:
@@ -111,11 +133,16 @@ class GraphMessages:
 class NodeMessages:
     """What one node writes to its graph's messages."""
 
-    def __init__(self, graph: GraphMessages, node: Span, start: Start) -> None:
+    def __init__(
+        self, graph: GraphMessages, node: Span, start: Start, said_before: list[Utterance]
+    ) -> None:
+        """`said_before` is what its subgraph said in an attempt that failed."""
+        self._said = said_before
         self._graph = graph
         self._node = node
         self._is_agents_model = node.name == "model" and upstream.is_factory_agent(start.metadata)
         self._is_subgraph = False
+        self._has_begun = False
         self._given: list[Any] = []
         self._model_outputs: list[Utterance] = []
 
@@ -138,6 +165,22 @@ class NodeMessages:
         """Messages that it has from a `Send`, or from before a pause, and so did not write."""
         self._given += messages
 
+    def note_said(self, utterance: Utterance) -> None:
+        self._said.append(utterance)
+
+    def on_inner_start(self, messages: Sequence[Any]) -> None:
+        """A graph inside this node has these messages to begin with."""
+        tree = self._node.tree
+        if tree.calls.resuming:
+            self.note_given(messages)
+        if self._said and not self._has_begun:
+            # With no checkpoint to go on from, this attempt will say it all again.
+            kept = {getattr(message, "id", None) for message in messages} - {None}
+            for utterance in self._said:
+                if utterance.message.id not in kept:
+                    tree.replies.withdraw(utterance)
+        self._has_begun = True
+
     def note_model_output(self, utterance: Utterance) -> None:
         if self._is_agents_model:
             self._model_outputs.append(utterance)
@@ -149,15 +192,15 @@ class NodeMessages:
         replies = self._node.tree.replies
         given_ids = {getattr(message, "id", None) for message in self._given} - {None}
 
-        def hides_code(message: AIMessage) -> bool:
+        def mutes(message: AIMessage) -> bool:
             return (
-                _hides_code_in(self._node, message)
+                _is_muted_in(self._node, message)
                 or self._is_speaking_subgraph  # Its own nodes have spoken.
                 or message.id in given_ids
                 or (is_hand_off and replies.has_said(spoken_text(message)))
             )
 
-        self._graph.on_update(written, hides_code)
+        self._graph.on_update(written, mutes)
         for utterance in self._model_outputs if written else ():
             if not utterance.is_in_a_list:  # Middleware gave something else in its place.
                 replies.withdraw(utterance)
@@ -167,6 +210,8 @@ class NodeMessages:
             self.on_output(exception.args[0], is_hand_off=True)
         elif status_of(exception) == "error" and _GUARDRAIL_NODES.fullmatch(self._node.name):
             self._graph.on_hook_failure()
+        elif self._said:
+            self._graph.note_failed_attempt(self._node.namespace, self._said)
 
 
 def say_returned(chain: Span, messages: Sequence[Any]) -> None:
@@ -174,10 +219,10 @@ def say_returned(chain: Span, messages: Sequence[Any]) -> None:
     replies = chain.tree.replies
     for message in messages:
         if isinstance(message, AIMessage) and not upstream.is_hand_back(message):
-            utterance = replies.utterance_for(message, hides_code=_hides_code_in(chain, message))
+            utterance = replies.utterance_for(message, is_muted=_is_muted_in(chain, message))
             replies.say(utterance, may_be_said=True)
 
 
-def _hides_code_in(span: Span, message: AIMessage) -> bool:
+def _is_muted_in(span: Span, message: AIMessage) -> bool:
     """A model's message that this run didn't see may be a hidden one from before a pause."""
-    return span.hides_code or (span.tree.calls.resuming and upstream.is_from_a_model(message))
+    return span.mutes_code or (span.tree.calls.resuming and upstream.is_from_a_model(message))

@@ -47,6 +47,9 @@ class Budget:
     def spend(self, limit: str, amount: int = 1) -> None:
         self._spent[limit] += amount
 
+    def has_spent(self, limit: str) -> bool:
+        return self._spent[limit] > 0
+
     def overdraft(self, limit: str, wanted: int) -> GuardrailExceeded | None:
         """What to raise if `wanted` more would pass the limit."""
         threshold = getattr(self._guardrails, limit)

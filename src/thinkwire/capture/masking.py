@@ -18,18 +18,23 @@ _SECRET = re.compile(
 )
 _QUOTED_KEY = re.compile(r"""["']([\w .-]{1,64})\\?["']\s{0,8}:\s{0,8}""")
 _SCALAR = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[\w.+-]++(?![('"])""")
+_SPACE = r"[ \t]{0,8}+"
+_SCHEMES = "bearer|basic|token|bot|digest|apikey|api-key|key|negotiate|oauth"
+_VALUE = r"""[^\s"'\\]++"""
 # Only names that prose doesn't use, or "Token: a unit of text" would be masked.
-_HEADER = re.compile(
-    r"""
-    (?P<start>
-        (?<![\w-])
-        (?P<name> (proxy-)?authorization | (set-)?(?P<cookie>cookie) | (x-|api-)[\w-]{1,64}+ )
-        :[\ \t]{0,8}+ ((bearer|basic|token|bot|digest)\ )?+
-    )
-    (?(cookie) [\w.-]++=[^\r\n"'\\]*+ | [^\s"'\\]++ )
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
+_HEADERS = [
+    re.compile(rf"(?P<start>(?<![\w-]){start}){value}", re.IGNORECASE)
+    for start, value in [
+        (rf"(?P<name>(proxy-)?authorization):{_SPACE}({_SCHEMES}) ", _VALUE),
+        # After any other scheme, or none, only what can't be a word.
+        (
+            rf"(?P<name>(proxy-)?authorization):{_SPACE}([a-z-]{{1,20}}+ )?",
+            rf"(?=[a-z]*+[\d=_]){_VALUE}",
+        ),
+        (rf"(?P<name>(x|api)-[\w-]{{1,64}}+):{_SPACE}(({_SCHEMES}) )?+", _VALUE),
+        (rf"(?P<name>(set-)?cookie):{_SPACE}", r"""[\w.-]++=[^\r\n"'\\]*+"""),
+    ]
+]
 _URL_PASSWORD = re.compile(r"""(://[^\s/?#:"']{0,256}+:)[^\s/?#"']{1,512}@""")
 _QUERY_VALUE = re.compile(r"""(?P<start>[?&#](?P<name>[\w.-]{1,64}+)=)[^\s&#"'\\<>)]++""")
 _SECRET_PARAMETER = re.compile(r"key|sig|appid|.*signature", re.IGNORECASE)
@@ -42,7 +47,8 @@ def is_secret(key: str) -> bool:
 
 
 def mask_text(text: str) -> str:
-    text = _HEADER.sub(_mask_header, text)
+    for header in _HEADERS:
+        text = header.sub(_mask_header, text)
     text = _URL_PASSWORD.sub(rf"\1{MASK}@", text)
     text = _QUERY_VALUE.sub(_mask_query_value, text)
     return _mask_printed_data(text)

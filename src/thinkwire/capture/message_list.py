@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from itertools import compress, count, takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command, Overwrite
 
-from thinkwire.capture.messages import as_message
+from thinkwire.capture.messages import as_message, text_of
 from thinkwire.capture.speech import spoken_text
 
 
@@ -39,6 +39,9 @@ class Change:
 class MessageList:
     def __init__(self) -> None:
         self._items: list[Any] = []
+        self._ids: set[str | None] = set()
+        self._indexed = 0
+        """How many of the items are in `_ids` for good. The rest may yet be given an id."""
         self._is_whole = False
         """False until the graph's state has been seen, since it may hold earlier turns."""
         self._newest: AIMessage | None = None
@@ -56,7 +59,7 @@ class MessageList:
                 return Retraction(message, self._newest_text)
         return None
 
-    def set(self, items: Sequence[Any]) -> Change:
+    def replace(self, items: Sequence[Any]) -> Change:
         if not self._is_whole and not self._items:
             self._is_whole = True
             self._keep(list(items))
@@ -82,7 +85,8 @@ class MessageList:
         items = list(self._items)
         if self._is_repeated_by(messages):
             messages = messages[len(items) :]
-        places = {_id_of(item): place for place, item in enumerate(items)} if messages else {}
+        edits_earlier = not self._known_ids().isdisjoint(filter(None, map(_id_of, messages)))
+        places = {_id_of(item): place for place, item in enumerate(items)} if edits_earlier else {}
         for message in messages:
             message_id = _id_of(message)
             if message_id == REMOVE_ALL_MESSAGES:
@@ -97,6 +101,13 @@ class MessageList:
             return [item for item in items if type(item) is not RemoveMessage]
         return items
 
+    def _known_ids(self) -> set[str | None]:
+        """Kept between calls, so that a step costs no more in a long conversation."""
+        ids = list(map(_id_of, self._items[self._indexed :]))
+        self._ids.update(ids)
+        self._indexed += ids.index(None) if None in ids else len(ids)
+        return self._ids
+
     def _is_repeated_by(self, messages: list[Any]) -> bool:
         """A list with no reducer has no ids, and its nodes return all of it."""
         if not 0 < len(self._items) <= len(messages) or _id_of(messages[0]):
@@ -108,23 +119,27 @@ class MessageList:
         common = next(differences, min(len(self._items), len(items)))
         old = list(map(as_message, self._items[common:]))
         items[common:] = map(as_message, items[common:])
+        pairs = list(_pairs(old, items[common:], self._known_ids()))
+        inserted = _before_the_users_message(old, items[common:])
         change = Change()
-        successors: dict[int, AIMessage] = {}
-        for before, after in _pairs(old, items[common:], items[:common]):
-            if before is None:
+        for before, after in pairs:
+            if before is None and id(after) not in inserted:
                 change.added.append(after)
             elif before is not after:
                 change.unsure.append(after)
-            successors[id(before)] = after
         newest = self._newest
         if newest:
-            has_moved = any(message is newest for message in old)
-            successor = successors.get(id(newest)) if has_moved else newest
+            successor: AIMessage | None = newest
+            if any(message is newest for message in old):
+                successor = next((after for before, after in pairs if before is newest), None)
             if successor is None:
-                is_trimmed = common == 0 and not change.added and _is_trimmed(old, items, newest)
+                is_trimmed = not change.added and _is_trimmed(self._items, items, newest)
                 change.retraction = None if is_trimmed else Retraction(newest, self._newest_text)
             elif spoken_text(successor) != self._newest_text:
                 change.retraction = Retraction(newest, self._newest_text, successor)
+        if common < self._indexed:
+            self._ids = set()
+            self._indexed = 0
         self._keep(items)
         return change
 
@@ -140,30 +155,36 @@ class MessageList:
 
 
 def _pairs(
-    old: list[Any], new: list[Any], unchanged: list[Any]
+    old: list[Any], new: list[Any], earlier_ids: set[str | None]
 ) -> Iterator[tuple[AIMessage | None, AIMessage]]:
     """Each AI message of the new stretch, with the one that it was before."""
-    by_id = {message.id: message for message in filter(_is_ai, old)}
-    # One that has no id is known by its content, and each can be matched only once.
-    anonymous: dict[str, list[AIMessage]] = {}
+    by_id = {message.id: message for message in filter(_is_ai, old) if message.id}
+    new_ids = set(map(_id_of, new))
+    # Ids get lost when code or a reducer rebuilds the list. Each text can be matched only once.
+    by_text: dict[str, list[AIMessage]] = {}
     for message in filter(_is_ai, reversed(old)):
-        if not message.id:
-            anonymous.setdefault(str(message.content), []).append(message)
-    candidates = list(filter(_is_ai, new))
-    earlier_ids = set(map(_id_of, unchanged)) if candidates else set()
-    for message in candidates:
-        if message.id and message.id in by_id:
+        if not message.id or message.id not in new_ids:
+            by_text.setdefault(text_of(message.content), []).append(message)
+    for message in filter(_is_ai, new):
+        if message.id in by_id:
             yield by_id[message.id], message
         elif not (message.id and message.id in earlier_ids):
-            twins = anonymous.get(str(message.content)) if anonymous else None
+            twins = by_text.get(text_of(message.content))
             yield twins.pop() if twins else None, message
 
 
+def _before_the_users_message(old: list[Any], new: list[Any]) -> set[int]:
+    """The objects that stand there. Any that is new is an example, or history that was loaded."""
+    asked = next((message for message in reversed(old) if isinstance(message, HumanMessage)), None)
+    place = next((n for n, message in enumerate(new) if message is asked), 0)
+    return set(map(id, new[:place]))
+
+
 def _is_trimmed(old: list[Any], remaining: list[Any], removed: AIMessage) -> bool:
-    """Trimming and summarising drop all that came before a message too, and leave something."""
+    """Trimming and summarising drop all that came before a message too, but for instructions."""
     earlier = takewhile(lambda message: message is not removed, old)
     kept_ids = set(map(_id_of, remaining)) - {None}
-    return bool(remaining) and kept_ids.isdisjoint(map(_id_of, earlier))
+    return all(_id_of(m) not in kept_ids or isinstance(m, SystemMessage) for m in earlier)
 
 
 def _is_ai(message: object) -> bool:

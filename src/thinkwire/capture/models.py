@@ -233,6 +233,8 @@ class ModelSpan(Span):
         tree.replies.note_model_output(utterance, in_tool=self.tool is not None)
         tree.calls.note_model_text(text, shown=self._shows_text, withheld=not self._shows_args)
         self.note_model_output(utterance)
+        if self.quiet or not self.speaks:
+            self.note_hidden_output()
         if self.parent is None:
             tree.replies.set_result(message if self._shows_args else None)
 

@@ -53,6 +53,7 @@ class Utterance:
     reply_id: str | None = None
     extras: Extras | None = None
     is_in_a_list: bool = False
+    is_withdrawn: bool = False
     has_warned: bool = False
 
 
@@ -68,6 +69,10 @@ class Replies:
         self._reply_count = 0
         self._is_resumed = False
         self._result: tuple[Utterance | None, Any] = None, None
+
+    @property
+    def has_any(self) -> bool:
+        return self._reply_count > 0
 
     def note_resume(self) -> None:
         self._is_resumed = True
@@ -93,17 +98,17 @@ class Replies:
     def has_said(self, text: str) -> bool:
         return any(known.reply_id and known.text == text for known in self._recent)
 
-    def utterance_for(self, message: AIMessage, *, hides_code: bool) -> Utterance:
-        """`hides_code` decides for a message that no model of this run wrote as it is."""
+    def utterance_for(self, message: AIMessage, *, is_muted: bool) -> Utterance:
+        """`is_muted` decides for a message that no model of this run wrote as it is."""
         text = spoken_text(message)
         known = self._by_id.get(message.id or "")
         if known and known.text == text:
             known.message = message
         elif known:
             self.withdraw(known)
-            known = self._keep(Utterance(message, text, hides_code or known.is_hidden))
+            known = self._keep(Utterance(message, text, is_muted or known.is_hidden))
         else:
-            known = self._copied_by(text) or self._keep(Utterance(message, text, hides_code))
+            known = self._copied_by(text) or self._keep(Utterance(message, text, is_muted))
         known.is_in_a_list = True
         return known
 
@@ -193,18 +198,18 @@ class Replies:
 
     # Taking back.
 
-    def retract(self, text: str, replacement: AIMessage | None, *, hides_code: bool) -> bool:
-        """The newest AI message had this text. Returns whether its replacement may be shown."""
-        known = next((u for u in reversed(self._recent) if u.is_in_a_list and u.text == text), None)
-        if known:
-            self.withdraw(known)
-            return not (known.is_hidden or hides_code)
+    def latest_in_a_list(self, text: str) -> Utterance | None:
+        return next((u for u in reversed(self._recent) if u.is_in_a_list and u.text == text), None)
+
+    def withdraw_recalled(self, text: str, replacement: str | None) -> None:
+        """For text from before a pause. If that was shown, its replacement may be too."""
         if self._is_resumed:
-            new_text = spoken_text(replacement) if replacement and not hides_code else None
-            self._outlet.decide(partial(recall.withdraw, self._outlet.id, text, new_text))
-        return False
+            self._outlet.decide(partial(recall.withdraw, self._outlet.id, text, replacement))
 
     def withdraw(self, utterance: Utterance) -> None:
+        if utterance.is_withdrawn:
+            return
+        utterance.is_withdrawn = True
         if self._by_id.get(utterance.message.id or "") is utterance:
             del self._by_id[utterance.message.id or ""]
         if utterance in self._recent:
@@ -229,14 +234,14 @@ class Replies:
     def set_result(self, answer: AIMessage | str | None, data: Any = None) -> None:
         """What the latest top-level call returned to its caller."""
         if isinstance(answer, AIMessage) and answer.id in self._by_id:
-            self._result = self.utterance_for(answer, hides_code=False), data
+            self._result = self.utterance_for(answer, is_muted=False), data
         elif answer is not None:
             message = AIMessage(answer) if isinstance(answer, str) else answer
             text = spoken_text(message)
             said = (u for u in reversed(self._recent) if u.reply_id and u.text == text)
             known = next(said, None) or self._copied_by(text)
             if known and not known.reply_id and not _is_rendering_of(text, known):
-                known.text = text
+                known.text = text  # It may be only the final answer in a ReAct agent's output.
             self._result = known or Utterance(message, text, is_hidden=False), data
         else:
             self._result = None, data
@@ -246,6 +251,7 @@ class Replies:
         result, data = self._result
         # It may be said under another identity, as when a subgraph's messages have no ids.
         if result and not result.reply_id and (result.by_model or not self.has_said(result.text)):
+            # A provider's own structured output is the same data as text, which was hidden.
             self._send(result, may_be_said=True, data=data if result.is_hidden else None)
         if data is not None and not (result and result.text.strip()):
             self._send(_blank(), may_be_said=False, data=data)

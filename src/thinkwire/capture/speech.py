@@ -51,7 +51,7 @@ class Speech:
         if kind == "text":
             # OpenAI gives each of a response's messages an id. LangChain's own ids mean nothing.
             text_id = block.get("id")
-            if text_id and not text_id.startswith("lc_"):
+            if text_id and not str(text_id).startswith("lc_"):
                 self._starts_paragraph |= self.has_text and self._text_id not in (None, text_id)
                 self._text_id = text_id
         elif kind.startswith(_BETWEEN_PARAGRAPHS) or block.get("reasoning"):

@@ -319,7 +319,6 @@ class Span:
 
     def note_model_output(self, utterance: Utterance) -> None:
         """A model has written something, in this span or inside it."""
-        self._has_hidden_output |= utterance.is_hidden
         if self.parent:
             self.parent.note_model_output(utterance)
 
@@ -329,8 +328,8 @@ class Span:
             self.parent.note_hidden_output()
 
     @property
-    def hides_code(self) -> bool:
-        """Whether to hide messages that its code writes, which may copy a hidden model's."""
+    def mutes_code(self) -> bool:
+        """Whether messages that its own code writes are hidden. They may copy a hidden model's."""
         return self.quiet or not self.speaks or self._has_hidden_output
 
     def unlink(self) -> None:

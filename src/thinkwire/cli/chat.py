@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -15,14 +16,16 @@ from thinkwire.web.app import route
 from thinkwire.web.pages import chat_page
 
 
-def local_chat(hub: Hub, agent: Runnable[Any, Any], title: str, **attributes: str) -> Starlette:
+def local_chat(
+    hub: Hub, agent: Runnable[Any, Any], title: str, accept: Sequence[str] = (), **attributes: str
+) -> Starlette:
     async def local_user(request: Request) -> str:
         return "local"
 
     async def page(request: Request) -> Response:
         return chat_page(title, listed="", **attributes)
 
-    app = create_app(hub, agent, user=local_user, page=False)
+    app = create_app(hub, agent, user=local_user, accept=accept, page=False)
     app.routes.append(route("GET", "/", page))
     return app
 

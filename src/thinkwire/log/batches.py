@@ -16,7 +16,7 @@ BLANK = b""
 
 _CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,18})")
 _DELTAS = (b'{"type":"token",', b'{"type":"reasoning",')
-_RUN_START = b'{"type":"run_start",'
+_RUN_START = (b'{"type":"run_start",', b'{"type":"queued",')
 _FRAME = b"id: %b\ndata: %b\n\n"
 _TEXT = b',"text":"'
 

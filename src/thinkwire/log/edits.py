@@ -1,7 +1,7 @@
 """What can be queued for a channel, and how a stretch of that queue becomes one write. No I/O."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -31,6 +31,7 @@ class Draft:
     entries: list[bytes] = field(default_factory=list)
     marks: list[str] = field(default_factory=list)
     blob: Blob | None = None
+    dropped_blobs: list[str] = field(default_factory=list)
     erases_channel: bool = False
 
     def emit(self, event: ev.BaseEvent) -> None:
@@ -44,6 +45,9 @@ class Draft:
     def store_blob(self, blob: Blob) -> None:
         """At most one for an edit."""
         self.blob = blob
+
+    def drop_blobs(self, names: Iterable[str]) -> None:
+        self.dropped_blobs += names
 
     def erase_channel(self) -> None:
         self.erases_channel = True
@@ -131,6 +135,7 @@ class Plan:
         "_outcomes",
         "blob",
         "document",
+        "dropped_blobs",
         "entries",
         "epoch",
         "erases_channel",
@@ -150,6 +155,7 @@ class Plan:
         self.entries: list[bytes] = []
         self.marks: list[str] = []
         self.blob: Blob | None = None
+        self.dropped_blobs: list[str] = []
         self.size = 0
         self.erases_channel = False
         self.is_edited = False
@@ -195,13 +201,15 @@ class Plan:
             self.document = document
             self.size += len(document)
             self.is_edited = True
-        if draft.entries or draft.marks or draft.blob or draft.epoch != self.epoch:
+        has_extras = draft.entries or draft.marks or draft.blob or draft.dropped_blobs
+        if has_extras or draft.epoch != self.epoch:
             self.is_edited = True
         self.epoch = draft.epoch
         self.entries += draft.entries
         self.marks += draft.marks
         self.size += sum(map(len, draft.entries))
         self.blob = draft.blob
+        self.dropped_blobs += draft.dropped_blobs
         self.erases_channel = draft.erases_channel
         return result
 

@@ -16,8 +16,21 @@ def blobs_of(file: ev.File, data: bytes) -> Iterator[Blob]:
     """The description comes last, so a file that has one is whole."""
     assert file.id
     for start in range(0, len(data), PIECE_BYTES):
-        yield Blob(f"{file.id}.{start}", data[start : start + PIECE_BYTES])
-    yield Blob(file.id, ev.encode(file))
+        yield piece_blob(file.id, start, data[start : start + PIECE_BYTES])
+    yield description_blob(file)
+
+
+def piece_blob(file_id: str, start: int, piece: bytes) -> Blob:
+    return Blob(f"{file_id}.{start}", piece)
+
+
+def description_blob(file: ev.File) -> Blob:
+    assert file.id
+    return Blob(file.id, ev.encode(file))
+
+
+def blob_names(file_id: str, size: int) -> list[str]:
+    return [file_id, *(f"{file_id}.{start}" for start in range(0, size, PIECE_BYTES))]
 
 
 async def describe(log: Log, key: str, file_id: str) -> ev.File | None:

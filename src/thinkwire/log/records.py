@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from thinkwire.log.state import EMPTY_DOCUMENT, State
 from thinkwire.stores.contract import Record
 
+UNSENT_SECONDS = 24 * 3600
+"""How long a file is kept that no message uses. A draft may be left overnight."""
 _EMPTY_SECONDS = 60
 """How long a record with no entries is kept. It only holds a place, as during a delete."""
 
@@ -37,14 +39,14 @@ class Retention:
             state=document,
             touched=marker.touched if marker else time.time_ns() // 1000,
             keep=self._keep(head, state),
-            pinned=bool(state.runs or state.pauses or marker),
+            pinned=bool(state.runs or state.pauses or state.uploads or marker),
         )
 
     def _keep(self, head: int, state: State) -> float | None:
-        if state.expiry_marker or state.pauses:
+        if state.expiry_marker or state.uploads or state.pauses:
             return None
         if head == 0:
-            return _EMPTY_SECONDS
+            return UNSENT_SECONDS if state.unsent else _EMPTY_SECONDS
         if self.ttl is None:
             return None
         return self.ttl + (self.lease if state.runs else 0)

@@ -282,6 +282,7 @@ class Replica:
             record=record,
             marks=plan.marks,
             blob=plan.blob,
+            drop_blobs=plan.dropped_blobs,
             even_if_full=bool(
                 is_deleting or not plan.takes_room or self._outbox.has(EditKind.ERASURE)
             ),
@@ -340,6 +341,8 @@ class Replica:
         if not write.erase and head < plan.head:
             self._on_lost_writes()
         self.feed.on_written(Batch(self._stored.epoch, head, write.entries, plan.state.is_idle))
+        if write.erase:
+            self._surroundings.refresh_feed(self.key)  # The store may have dropped our watch too.
         if record or write.erase:
             self._tell_owners(plan)
         plan.tell_outcomes()

@@ -10,6 +10,15 @@ from thinkwire.capture.recall import ShownBefore
 from thinkwire.errors import ChannelDamaged
 
 
+class Place(ev.JsonObject):
+    """A turn's place in the line for its channel."""
+
+    message_id: str
+    file_ids: list[str]
+    is_announced: bool = False
+    interrupts: bool = False
+
+
 class Lease(ShownBefore):
     """A run that is live on some worker, with what was shown before the pause that it resumes."""
 
@@ -23,6 +32,8 @@ class Lease(ShownBefore):
     """Its `run_end` is out, but its code has yet to return."""
     lost: bool = False
     """It lapsed. Its worker may write no more, and another is closing the run."""
+    place: Place | None = None
+    """Set while it is a turn that has yet to begin."""
 
 
 class StoredQuestion(ev.JsonObject):
@@ -61,6 +72,12 @@ class ExpiryMarker(ev.JsonObject):
     """When the channel was last known to be in use, in microseconds since 1970."""
 
 
+class Upload(ev.JsonObject):
+    channel: str
+    size: int
+    until: float
+
+
 class State(ev.JsonObject):
     title: str | None = None
     runs: dict[str, Lease] = msgspec.field(default_factory=dict)
@@ -77,6 +94,14 @@ class State(ev.JsonObject):
     """Names the graph thread that the latest run left with a result for every tool call."""
     corrections: dict[str, str | None] = msgspec.field(default_factory=dict)
     """By id, messages that the thread holds with withdrawn text: their new text, or `None`."""
+    pending_rewinds: list[str] = msgspec.field(default_factory=list)
+    """Turns that have left the log. The thread has yet to go back to before the earliest."""
+    unsaved_from: int | None = None
+    """An offset before the turns that did not complete, of which the thread may lack a part."""
+    unsent: dict[str, int] = msgspec.field(default_factory=dict)
+    """By id, the files that no message uses yet, each with the most bytes that it may have."""
+    uploads: dict[str, Upload] = msgspec.field(default_factory=dict)
+    """Only in a user's ledger, which is a record that holds nothing else."""
     voided_to: int = 0
     """No entry after this offset is void."""
     thread_tags: list[str] | None = None
@@ -91,11 +116,16 @@ class State(ev.JsonObject):
 
     def is_writing(self, run_id: str) -> bool:
         lease = self.lease_of(run_id)
-        return lease is not None and not lease.ended
+        return lease is not None and not (lease.ended or lease.place)
 
     @property
     def is_idle(self) -> bool:
-        return all(lease.ended for lease in self.runs.values())
+        return all(lease.ended or (lease.place and self.pauses) for lease in self.runs.values())
+
+    def places(self) -> dict[str, Place]:
+        """The turns that wait, by run id, in the order that they will begin."""
+        waiting = [(run_id, lease.place) for run_id, lease in self.runs.items() if lease.place]
+        return dict(sorted(waiting, key=lambda item: item[1].is_announced))
 
     def questions_of(self, run_id: str) -> list[StoredQuestion]:
         return [q for q in self.questions.values() if q.request.run_id == run_id]

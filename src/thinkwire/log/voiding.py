@@ -13,29 +13,31 @@ from thinkwire.log.log import Log
 from thinkwire.stores.contract import Read
 
 # Our encoder writes these ids before any text that a user or a model chose.
-_CONTENT_ID = re.compile(
-    rb'{"type":"(?:token|reasoning)","step_id":"(\w+)"'
-    rb'|{"type":"reply","run_id":"\w+","ts":\d+,"reply_id":"(\w+)"'
+_CONTENT_IDS = re.compile(
+    rb'{"type":"reply","run_id":"(\w+)","ts":\d+,"reply_id":"(\w+)"'
+    rb'|{"type":"\w+","(?:step_id|run_id)":"(\w+)"'
 )
 
 
 def void(draft: Draft, content_id: str) -> None:
-    """Void the text of a step, or a reply."""
+    """Void a step's text, a reply, or a whole run but for its steps' text."""
     draft.mark(_mark(content_id))
     draft.state.voided_to = draft.head
 
 
 async def without_void(log: Log, key: str, entries: Sequence[bytes]) -> Sequence[bytes]:
-    marks = list(map(_mark_of, entries))
-    page, _ = await log.read(Read(key, marks=tuple(set(filter(None, marks)))))
+    marks = list(map(_marks_of, entries))
+    page, _ = await log.read(Read(key, marks=tuple(set().union(*marks))))
     return [
-        BLANK if mark in page.marks else entry for entry, mark in zip(entries, marks, strict=True)
+        entry if own.isdisjoint(page.marks) else BLANK
+        for entry, own in zip(entries, marks, strict=True)
     ]
 
 
-def _mark_of(entry: bytes) -> str:
-    found = _CONTENT_ID.match(entry)
-    return _mark((found[1] or found[2]).decode()) if found else ""
+def _marks_of(entry: bytes) -> set[str]:
+    found = _CONTENT_IDS.match(entry)
+    ids = filter(None, found.groups()) if found else ()
+    return {_mark(content_id.decode()) for content_id in ids}
 
 
 def _mark(content_id: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -62,6 +63,8 @@ async def _store(
         )
         return
     job = await make_job()
+    if state.places():  # They count against the user's limit, and can't begin before this has.
+        job = replace(job, max_turns_per_user=None)
 
     def answer_and_resume(draft: Draft, run_id: str) -> Begun | None:
         transitions.answer(draft, question_id, answer, shown)

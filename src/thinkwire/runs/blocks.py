@@ -88,7 +88,7 @@ class RunBlock:
 
     def _begin(self, draft: Draft) -> transitions.Beginning:
         if self._message:
-            return transitions.begin_turn(draft, self._live.id, self._name, self._message)
+            return transitions.begin_block_turn(draft, self._live.id, self._name, self._message)
         # What the block will call is not known yet, but an answered pause waits for its owner.
         pause = draft.state.pauses.get(transitions.pause_key(self._live.key))
         answered = pause if pause and resume_command(draft.state, pause) else None

@@ -3,14 +3,18 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
-from langgraph.types import StateSnapshot
+from langgraph.channels import BinaryOperatorAggregate
+from langgraph.graph import add_messages
+from langgraph.types import Overwrite, StateSnapshot
 
-from thinkwire.capture.messages import messages_in, trailing_results
+from thinkwire.capture.messages import as_message, messages_in, trailing_results
+from thinkwire.capture.speech import spoken_text
 from thinkwire.runs.runnables import Saver, checkpointer_of, entry_of
 
 Corrections = Mapping[str, str | None]
@@ -24,19 +28,33 @@ class GraphThread:
     latest: StateSnapshot
     """Also has the results of an unfinished step's finished tasks, which new input discards."""
 
+    graph: Any
+
     @property
     def is_empty(self) -> bool:
         return self.latest.created_at is None
 
-    def repairing(self, value: dict[str, Any], corrections: Corrections) -> Any:
+    def texts_since_user(self) -> set[str]:
+        messages = map(as_message, reversed(messages_in(self.saved.values)))
+        since_user = takewhile(lambda message: not isinstance(message, HumanMessage), messages)
+        return {spoken_text(m).strip() for m in since_user if isinstance(m, AIMessage)}
+
+    def repairing(
+        self, value: dict[str, Any], corrections: Corrections, unsaved: Sequence[BaseMessage] = ()
+    ) -> Any:
         """The input, led by the messages that put the thread right."""
         given = value.get("messages", [])
         given = given if isinstance(given, list) else [given]
-        repairs = self._corrected(corrections)
+        corrected = self._corrected(corrections)
+        repairs = list(corrected)
         removed = {repair.id for repair in repairs if type(repair) is RemoveMessage}
         newest = messages_in(self.saved.values)[-1:]
         if not (newest and getattr(newest[0], "id", None) in removed):
             repairs += self._missing_results(given)
+        repairs += unsaved
+        if corrected and not _merges_by_id(self.graph):
+            whole = add_messages(list(messages_in(self.saved.values)), [*repairs, *given])
+            return {**value, "messages": Overwrite(whole)}
         return {**value, "messages": [*repairs, *given]} if repairs else value
 
     def _corrected(self, corrections: Corrections) -> list[BaseMessage]:
@@ -91,14 +109,23 @@ def look_at_thread(runnable: object, config: RunnableConfig) -> GraphThread:
     graph = entry_of(runnable)
     latest = graph.get_state(config)
     saved = graph.get_state(merge_configs(config, latest.config)) if latest.tasks else latest
-    return GraphThread(saved, latest)
+    return GraphThread(saved, latest, graph)
 
 
 async def alook_at_thread(runnable: object, config: RunnableConfig) -> GraphThread:
     graph = entry_of(runnable)
     latest = await graph.aget_state(config)
     saved = await graph.aget_state(merge_configs(config, latest.config)) if latest.tasks else latest
-    return GraphThread(saved, latest)
+    return GraphThread(saved, latest, graph)
+
+
+def _merges_by_id(graph: Any) -> bool:
+    """Whether its reducer replaces and removes messages, or only appends them."""
+    channel = graph.channels.get("messages")
+    if not isinstance(channel, BinaryOperatorAggregate):
+        return True
+    probe = AIMessage("", id="probe")
+    return len(channel.operator([probe], [probe])) < 2
 
 
 async def erase_thread(saver: Saver, thread_id: str) -> None:

@@ -56,6 +56,10 @@ class HeldLease:
             raise RunCancelled()
         return False
 
+    async def until_sure(self) -> None:
+        while not self.allows_write():
+            await asyncio.sleep(_POLL_SECONDS)
+
     def after_write(self, address: RunnableConfig) -> None:
         if self.is_lost or self.may_have_lapsed:
             self._late_write = self._late_write or address
@@ -90,8 +94,7 @@ class FencedSaver:
     def _fenced_async(self, write: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(write)  # LangGraph reads the signature.
         async def fenced(config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
-            while not self._lease.allows_write():
-                await asyncio.sleep(_POLL_SECONDS)
+            await self._lease.until_sure()
             try:
                 return await write(config, *args, **kwargs)
             finally:

@@ -13,6 +13,7 @@ from thinkwire.capture.tree import Start, Tree
 from thinkwire.futures import result_of
 from thinkwire.log.edits import Draft
 from thinkwire.runs import checkpoints, transitions
+from thinkwire.runs.rewinding import TURN_TAG
 from thinkwire.runs.run import LiveRun, Source
 from thinkwire.runs.worker import Worker
 
@@ -29,8 +30,12 @@ class Run:
 
     @property
     def config(self) -> RunnableConfig:
-        """The handler, and the channel's `thread_id`."""
-        return {"callbacks": [self.handler], "configurable": {"thread_id": self._live.key}}
+        """The handler, the channel's `thread_id`, and the tag by which a turn can be rewound."""
+        return {
+            "callbacks": [self.handler],
+            "configurable": {"thread_id": self._live.key},
+            "metadata": {TURN_TAG: self.id} if self._live.is_turn else {},
+        }
 
     def prepare(self, agent: object, input: Any) -> Any:
         """The input for a turn, led by the messages that put its thread right."""
@@ -46,7 +51,7 @@ class Run:
 
     @property
     def _corrections(self) -> checkpoints.Corrections:
-        return self._live.found.corrections if self._live.found else {}
+        return self._live.found.state.corrections if self._live.found else {}
 
     async def wait(self) -> ev.RunEnd:
         """The run's last event, once it is stored. Cancelling the wait leaves the run alone."""

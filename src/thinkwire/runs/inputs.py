@@ -8,10 +8,15 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable
 from langgraph.pregel import Pregel
 
+from thinkwire.runs.contents import Content
 from thinkwire.runs.runnables import checkpointer_of, entry_of
 
-Shape = Callable[[list[BaseMessage], str], Any]
-"""From the earlier messages and the new one's text to the input."""
+Shape = Callable[[list[BaseMessage], Content], Any]
+"""From the earlier messages and the new one's content to the input."""
+
+
+def takes_only_text(shape: Shape) -> bool:
+    return shape not in (_as_list, _as_state)
 
 
 def remembers(runnable: Runnable[Any, Any]) -> bool:
@@ -54,13 +59,13 @@ def _graph_input_keys(graph: Any) -> list[str] | None:
     return None if keys == ["__root__"] else keys
 
 
-def _as_list(earlier: list[BaseMessage], text: str) -> list[BaseMessage]:
-    return [*earlier, HumanMessage(text)]
+def _as_list(earlier: list[BaseMessage], content: Content) -> list[BaseMessage]:
+    return [*earlier, HumanMessage(content)]
 
 
-def _as_state(earlier: list[BaseMessage], text: str) -> dict[str, Any]:
-    return {"messages": _as_list(earlier, text)}
+def _as_state(earlier: list[BaseMessage], content: Content) -> dict[str, Any]:
+    return {"messages": _as_list(earlier, content)}
 
 
-def _as_classic_input(earlier: list[BaseMessage], text: str) -> dict[str, Any]:
-    return {"input": text, "chat_history": earlier}
+def _as_classic_input(earlier: list[BaseMessage], content: Content) -> dict[str, Any]:
+    return {"input": content, "chat_history": earlier}

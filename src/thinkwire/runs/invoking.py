@@ -13,12 +13,12 @@ from thinkwire.capture.chains import is_plumbing
 from thinkwire.capture.custom_events import send_written
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import whereabouts
-from thinkwire.capture.messages import messages_in
-from thinkwire.ids import digest, fresh_id
-from thinkwire.runs import checkpoints, expiry, transitions
 from thinkwire.runs.fence import FencedSaver
+from thinkwire.runs.memory import TurnThread
 from thinkwire.runs.run import LiveRun
-from thinkwire.runs.runnables import Saver, checkpointer_of, entry_of, with_graphs
+from thinkwire.runs.runnables import checkpointer_of, entry_of, with_graphs
+
+_MODEL_FAILURES = ("model_error", "context_overflow", "refused")
 
 
 @dataclass
@@ -31,6 +31,8 @@ class Job:
     guardrails: Guardrails | None = None
     resumes_itself: bool = False
     max_turns_per_user: int | None = None
+    takes_plain_messages: bool = False
+    """Whether the agent gets a user's message as it is, with no hook that might redact it."""
 
     @property
     def name(self) -> str | None:
@@ -38,29 +40,34 @@ class Job:
         return name if isinstance(name, str) and not is_plumbing(name) else None
 
 
-async def invoke(
-    live: LiveRun, job: Job, config: RunnableConfig, value: Any, found: transitions.Beginning
-) -> str | None:
+async def invoke(live: LiveRun, job: Job, config: RunnableConfig, value: Any) -> str | None:
     """Returns the thread's name if the turn has left it intact."""
-    runnable = job.runnable
+    runnable = with_graphs(job.runnable, partial(_changes_for, live))
     config = merge_configs(config, job.config)
-    saver = checkpointer_of(runnable)
-    thread_name = None
-    runnable = with_graphs(runnable, partial(_changes_for, live))
-    if saver:
-        thread_name = _thread_name(runnable, config)
-        config, value = await _prepare_thread(live, job, saver, config, value, found)
+    thread = TurnThread(live, runnable, config) if checkpointer_of(runnable) else None
+    if thread:
+        config, value = await thread.prepare(value, adds_users_text=job.takes_plain_messages)
     live.raise_if_halted()
     options = {} if job.context is None else {"context": job.context}
-    output = await runnable.ainvoke(value, config, **options)
-    if found.corrections and not found.resumes:
-        forget = partial(transitions.forget_corrections, corrections=found.corrections)
-        live.worker.log.edit(live.key, forget)
+    try:
+        output = await runnable.ainvoke(value, config, **options)
+    except Exception as failure:
+        if _failed_on_its_message(live, failure) and (not thread or await thread.leave_out()):
+            live.leave_out()
+        raise
     graph = entry_of(runnable)
     if isinstance(graph, Pregel) and not graph.checkpointer:
         live.tree.note_no_checkpointer()
-    messages = messages_in(output)
-    return thread_name if messages and not checkpoints.unanswered_calls(messages) else None
+    return thread.after(output) if thread else None
+
+
+def _failed_on_its_message(live: LiveRun, failure: Exception) -> bool:
+    """If it stayed in the prompt, one bad paste or file would break every later turn."""
+    tree = live.tree
+    if live.life.halt_reason or not (live.found and live.found.message):
+        return False
+    is_models = tree.failures.of_exception(failure).code in _MODEL_FAILURES
+    return is_models and not tree.budget.has_spent("max_tool_calls") and not tree.replies.has_any
 
 
 def _changes_for(live: LiveRun, graph: Any) -> dict[str, Any]:
@@ -76,47 +83,3 @@ def _changes_for(live: LiveRun, graph: Any) -> dict[str, Any]:
     if saver:
         changes["checkpointer"] = FencedSaver(saver, live.lease)
     return changes
-
-
-async def _prepare_thread(
-    live: LiveRun,
-    job: Job,
-    saver: Saver,
-    config: RunnableConfig,
-    value: Any,
-    found: transitions.Beginning,
-) -> tuple[RunnableConfig, Any]:
-    """Loading a thread takes as long as the conversation is, so an intact one is left alone."""
-    ttl = live.worker.log.retention.ttl
-    is_channels_thread = config["configurable"]["thread_id"] == live.key
-    expiring = expiry.Expiry(live.worker.log, ttl) if ttl and is_channels_thread else None
-    is_first = found.thread_tags is None and is_channels_thread and not found.resumes
-    tags = list(found.thread_tags or ())
-    if is_first and expiring:
-        tags = await expiring.before_first_turn(live.key, saver)
-
-    is_empty = False
-    if found.corrections or found.intact_thread != _thread_name(job.runnable, config):
-        if checkpoints.can_take_results(job.runnable, value):
-            thread = await checkpoints.alook_at_thread(job.runnable, config)
-            is_empty = thread.is_empty
-            value = thread.repairing(value, found.corrections)
-        elif is_first:
-            is_empty = await saver.aget_tuple(config) is None
-    if is_empty and is_channels_thread:
-        tags.append(fresh_id())
-        config = merge_configs(config, {"metadata": {expiry.TAG: tags[-1]}})
-
-    if is_channels_thread and tags != found.thread_tags:
-        note = partial(transitions.note_thread_tags, run_id=live.id, tags=tags)
-        live.worker.log.edit(live.key, note)
-    if tags and expiring:
-        expiring.keep_marker(live.key, tags)
-    return config, value
-
-
-def _thread_name(runnable: object, config: RunnableConfig) -> str:
-    """Tells apart the threads of different agents that take turns on one channel."""
-    graph = entry_of(runnable)
-    nodes = sorted(getattr(graph, "nodes", ()))
-    return digest(getattr(graph, "name", None), nodes, str(config["configurable"]["thread_id"]))

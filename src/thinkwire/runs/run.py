@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from thinkwire import events as ev
 from thinkwire.capture.guardrails import Guardrails
@@ -28,6 +28,8 @@ from thinkwire.runs.outcomes import end_event, ending_of
 from thinkwire.runs.stopwatch import Stopwatch
 from thinkwire.runs.waiting import WaitingQuestions
 from thinkwire.runs.worker import Worker
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 0.005
 _LEASE_NEWS_SECONDS = 5
@@ -83,6 +85,9 @@ class LiveRun:
         self._waiting = WaitingQuestions()
         self._stopwatch = Stopwatch(self.tree.guardrails.max_duration, self._on_time_up)
         self._canceller: TaskCanceller | None = None
+        self._chance: Future[None] | None = None
+        self._is_in_line = False
+        self._is_left_out = False
 
     # Beginning.
 
@@ -92,7 +97,8 @@ class LiveRun:
         A turn's code must wait for the outcome. Any other run's goes on at once. Whatever comes
         of it, `finish` has to follow.
         """
-        self._stopwatch.start()
+        if not self.is_turn:
+            self._stopwatch.start()
         kind = EditKind.REQUEST if self.is_turn else EditKind.QUEUED
         opened = self.worker.log.edit(self.key, begin, kind, owner=self)
         opened.add_done_callback(self._on_opened)
@@ -113,8 +119,21 @@ class LiveRun:
     def note_beginning(self, found: transitions.Beginning) -> None:
         """For a turn, before its code starts."""
         self.found = found
+        self._stopwatch.start()
         if found.message:
             self.tree.calls.note_written(found.message.text)
+
+    def next_chance(self) -> Future[None]:
+        """For a turn that waits. Done once the state is next seen to let it begin."""
+        self._chance = new_future()
+        return self._chance
+
+    def edit(self, apply: Callable[[Draft], T]) -> Future[T]:
+        return self._writer.edit(apply)
+
+    def leave_out(self) -> None:
+        """Its end will say that later prompts don't have its message."""
+        self._is_left_out = True
 
     def attach(self, task: asyncio.Task[Any]) -> TaskCanceller:
         """Name the task that runs the run's code, to be cancelled if the run is halted."""
@@ -183,9 +202,14 @@ class LiveRun:
     def on_state(self, state: State, clock: StoreClock) -> None:
         lease = state.lease_of(self.id)
         self.lease.update(lease, clock)
+        self._is_in_line = bool(lease and lease.place)
         is_abandoned = self._canceller is not None and self._canceller.is_abandoned
         if (lease.stop if lease else self.is_turn) or is_abandoned:
             self._doom(RunCancelled())
+        elif lease and lease.place:
+            chance = self._chance
+            if chance and not chance.done() and transitions.next_in_line(state) == self.id:
+                chance.set_result(None)
         elif lease:
             self._waiting.wake_closed(state)
         else:
@@ -195,7 +219,8 @@ class LiveRun:
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._waiting)
+        """For an answer, or for its turn to begin."""
+        return bool(self._waiting) or self._is_in_line
 
     def ask(self, question: StoredQuestion) -> Future[StoredQuestion]:
         """Open a question. The future gives it back once it is closed."""
@@ -268,6 +293,7 @@ class LiveRun:
                 intact_thread=intact_thread,
                 owes_a_reply=self._owes_a_reply,
             )
+            ending.event.left_out = self._is_left_out
             self.tree.close_open_steps()
             self.tree.release()
             self._waiting.fail_all(self.life.halt_reason or NoAnswer("cancelled"))

@@ -15,8 +15,12 @@ def entry_of(runnable: object) -> Any:
     return next(_parts(runnable))
 
 
+def checkpointed_graph(runnable: object) -> Any:
+    return next(filter(_own_checkpointer, _parts(runnable)), None)
+
+
 def checkpointer_of(runnable: object) -> Saver | None:
-    return next(filter(None, map(_own_checkpointer, _parts(runnable))), None)
+    return _own_checkpointer(checkpointed_graph(runnable))
 
 
 def with_graphs(runnable: Any, changes_for: Callable[[Any], dict[str, Any]]) -> Any:

@@ -1,17 +1,33 @@
-"""An agent that an app serves: how its turns are started, and its expired threads erased."""
+"""An agent that an app serves: how a request becomes its turn."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
+from thinkwire import events as ev
+from thinkwire.errors import CannotRewind, FileNotAccepted, UnknownFile
+from thinkwire.ids import fresh_id
+from thinkwire.log.files import describe
 from thinkwire.runs import inputs
+from thinkwire.runs.contents import content_of, is_text
 from thinkwire.runs.expiry import Expiry
 from thinkwire.runs.history import Histories
 from thinkwire.runs.invoking import Job
+from thinkwire.runs.messages import (
+    TurnMessage,
+    TurnRequest,
+    WhenBusy,
+    latest_message,
+    run_id_for,
+    send,
+    stored_message,
+)
+from thinkwire.runs.rewinding import Replacement
 from thinkwire.runs.runnables import checkpointer_of
-from thinkwire.runs.turns import send_message
+from thinkwire.runs.uploads import Uploads
 from thinkwire.runs.worker import Worker
 
 
@@ -24,6 +40,26 @@ class Arguments:
     input: Any = None
 
 
+@dataclass(frozen=True)
+class SentMessage:
+    """A message as any route receives it."""
+
+    text: str | None = None
+    request_id: str | None = None
+    """The same one again gives the same run."""
+    message_id: str | None = None
+    """If it is not the request's id."""
+    file_ids: Sequence[str] = ()
+    data: dict[str, Any] | None = None
+    replaces: str | None = None
+    when_busy: WhenBusy = "reject"
+
+    @property
+    def is_repeat(self) -> bool:
+        """Whether it sends the message that it replaces again."""
+        return self.replaces is not None and self.text is None and not self.file_ids
+
+
 class ServedAgent:
     def __init__(
         self,
@@ -34,6 +70,7 @@ class ServedAgent:
         has_input_hook: bool,
         resumes_without_request: bool,
         max_turns_per_user: int | None,
+        accept: Iterable[str],
     ) -> None:
         if not isinstance(runnable, Runnable):
             hint = " Call .compile() on it." if hasattr(runnable, "compile") else ""
@@ -46,12 +83,14 @@ class ServedAgent:
             )
         self.runnable = runnable
         self.resumes_without_request = resumes_without_request
+        self.uploads = Uploads(worker.log, accept)
         self._worker = worker
+        self._log = worker.log
         self._histories = histories
         self._shape = None if has_input_hook else inputs.default_shape(runnable)
         self._remembers = inputs.remembers(runnable)
         self._max_turns_per_user = max_turns_per_user
-        self._sweeper: asyncio.Task[None] | None = None
+        self._sweepers: list[asyncio.Task[None]] = []
 
     def job(self, key: str, arguments: Arguments) -> Job:
         config = arguments.config
@@ -65,25 +104,81 @@ class ServedAgent:
             arguments.context,
             resumes_itself=True,
             max_turns_per_user=self._max_turns_per_user,
+            takes_plain_messages=self._shape is not None,
         )
 
-    async def send(self, key: str, text: str, message_id: str | None, arguments: Arguments) -> str:
-        """Start a turn for a message, unless one with its id has had one. Returns the run's id."""
+    async def known_run(self, key: str, request_id: str | None) -> str | None:
+        """The run that a request with this id has had already."""
+        run_id = run_id_for(key, request_id) if request_id else None
+        return run_id if run_id and await self._log.is_marked(key, run_id) else None
+
+    async def request_for(self, key: str, sent: SentMessage) -> TurnRequest:
+        """Look up its files, and the message that it replaces. This changes nothing."""
+        run_id = run_id_for(key, sent.request_id) if sent.request_id else fresh_id()
+        replacement = await self._replacement(key, sent.replaces) if sent.replaces else None
+        if replacement and sent.when_busy != "reject":
+            await replacement.plan()  # If it can't be done, say so before anything is stopped.
+        if replacement and sent.is_repeat:
+            turn = replacement.turns[0]
+            assert turn.message
+            message = await stored_message(self._log, key, turn.id, turn.message)
+            message = replace(message, data=sent.data or message.data)
+        else:
+            files = [await self._file(key, file_id) for file_id in sent.file_ids]
+            message_id = sent.message_id or sent.request_id or run_id
+            message = TurnMessage(message_id, sent.text or "", files, sent.data or {})
+        if self._shape is None:
+            message = replace(message, content=await content_of(self._log, key, message.shown()))
+        only_retries = bool(
+            replacement and sent.is_repeat and replacement.is_a_last_turn_that_failed
+        )
+        return TurnRequest(
+            run_id, bool(sent.request_id), message, sent.when_busy, replacement, only_retries
+        )
+
+    async def send(self, key: str, request: TurnRequest, arguments: Arguments) -> None:
         shape = self._shape
 
         async def make_input(run_id: str) -> Any:
             if shape is None:
                 return arguments.input
-            return shape([] if self._remembers else await self._histories.before(key, run_id), text)
+            earlier = [] if self._remembers else await self._histories.before(key, run_id)
+            return shape(earlier, await content_of(self._log, key, request.message.shown()))
 
-        job = self.job(key, arguments)
-        return await send_message(self._worker, key, job, make_input, text, message_id)
+        await send(self._worker, key, self.job(key, arguments), request, make_input)
 
-    def keep_erasing_expired_threads(self) -> None:
-        """Call it on the event loop of the agent's checkpointer, as often as you like."""
-        ttl = self._worker.log.retention.ttl
-        sweeper = self._sweeper
-        is_running = sweeper and not sweeper.done() and not sweeper.get_loop().is_closed()
-        if ttl and not is_running and (saver := checkpointer_of(self.runnable)):
-            sweep = Expiry(self._worker.log, ttl).sweep_for_ever(saver)
-            self._sweeper = self._worker.start_chore(sweep)
+    async def latest_message(self, key: str) -> TurnMessage:
+        return await latest_message(self._log, key)
+
+    async def _replacement(self, key: str, message_id: str) -> Replacement:
+        saver = checkpointer_of(self.runnable)
+        replacement = Replacement(self._log, key, message_id, saver)
+        await replacement.catch_up()
+        if self._remembers and not saver:
+            raise CannotRewind("This assistant's memory can't be taken back. Send a new message.")
+        return replacement
+
+    async def _file(self, key: str, file_id: str) -> ev.File:
+        file = await describe(self._log, key, file_id)
+        if file is None:
+            raise UnknownFile(
+                "A file is not in this conversation, or has expired. Attach it again."
+            )
+        if self._shape and inputs.takes_only_text(self._shape) and not is_text(file.media_type):
+            raise FileNotAccepted(f"This assistant reads only text, and {file.name} is not text.")
+        return file
+
+    def keep_sweeping(self) -> None:
+        """Erase expired threads and uploads. Call it on the agent's event loop, again and again."""
+        if self._sweepers and not all(map(_has_ended, self._sweepers)):
+            return
+        ttl = self._log.retention.ttl
+        saver = checkpointer_of(self.runnable) if ttl else None
+        sweeps = [Expiry(self._log, ttl).sweep_for_ever(saver)] if ttl and saver else []
+        if self.uploads.accept:
+            sweeps.append(self.uploads.sweep_for_ever())
+        self._sweepers = list(map(self._worker.start_chore, sweeps))
+
+
+def _has_ended(task: asyncio.Task[None]) -> bool:
+    return task.done() or task.get_loop().is_closed()

@@ -3,7 +3,8 @@
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,17 +13,21 @@ from thinkwire import events as ev
 from thinkwire.capture import upstream
 from thinkwire.capture.calls import is_resume
 from thinkwire.capture.handler import active_handler
-from thinkwire.errors import NeverStarted, RunCancelled
-from thinkwire.futures import result_of
-from thinkwire.ids import digest
+from thinkwire.errors import ChannelBusy, NeverStarted, RunCancelled
+from thinkwire.futures import new_future, result_of
 from thinkwire.log.edits import Draft
 from thinkwire.runs import transitions
 from thinkwire.runs.erasing import undo_late_write
 from thinkwire.runs.handles import Run
 from thinkwire.runs.invoking import Job, invoke
+from thinkwire.runs.rewinding import tagged_mark
 from thinkwire.runs.run import LiveRun, Source
 from thinkwire.runs.runnables import checkpointer_of
 from thinkwire.runs.worker import Worker
+
+_STOP_SECONDS = 30
+"""How long a request waits for a turn to stop, on top of a dead worker's lease."""
+_NEVER_BEGAN = "The conversation was stopped before this message could begin."
 
 MakeInput = Callable[[str], Awaitable[Any]]
 """From the turn's run id to its agent's input."""
@@ -36,8 +41,18 @@ class Begun:
     make_input: MakeInput
 
 
-Begin = Callable[[Draft, str], Begun | None]
-"""The edit that begins a turn with this run id, or decides that there is none to begin."""
+Begin = Callable[[Draft, str], "Begun | InLine | None"]
+"""The edit that begins a turn with this run id, puts it in line, or decides that there is none."""
+
+
+@dataclass(frozen=True)
+class InLine:
+    """A turn that waits for the channel."""
+
+    prepare: Callable[[], Awaitable[Callable[[Draft, str], Begun]]]
+    """Called when it is next. Gives the edit that begins it."""
+    is_awaited: bool
+    """Whether its request stays open until then."""
 
 
 def given(value: Any) -> MakeInput:
@@ -72,15 +87,36 @@ async def start_turn(
     )
     worker.admit(live, job.max_turns_per_user)
     run = Run(live)
-    opened = live.open(lambda draft: begin(draft, live.id))
+    first_chance = live.next_chance()
+    has_begun: Future[None] = new_future()
+    opened = live.open(lambda draft: _tagged(begin, draft, live.id))
+    launch = partial(_launch, live, run, job, first_chance, has_begun)
     if is_retried:
-        _launch(live, run, job)
-        await result_of(opened)
+        launch()
+        outcome = await result_of(opened)
     else:
         with ending_if_left(live):
-            await result_of(opened)
-        _launch(live, run, job)
+            outcome = await result_of(opened)
+        launch()
+    if isinstance(outcome, InLine) and outcome.is_awaited:
+        await _wait_for_beginning(live, has_begun)
     return run
+
+
+def _tagged(begin: Begin, draft: Draft, run_id: str) -> Begun | InLine | None:
+    outcome = begin(draft, run_id)
+    if outcome:
+        draft.mark(tagged_mark(run_id))
+    return outcome
+
+
+async def _wait_for_beginning(live: LiveRun, has_begun: Future[None]) -> None:
+    try:
+        async with asyncio.timeout(_STOP_SECONDS + live.worker.log.leases.seconds):
+            await result_of(has_begun)
+    except TimeoutError:
+        live.halt(RunCancelled())
+        raise ChannelBusy("The last turn is still stopping. Try again later.") from None
 
 
 @contextmanager
@@ -105,51 +141,64 @@ async def start_with_input(
     return await start_turn(worker, key, job, begin)
 
 
-def run_id_for(key: str, message_id: str) -> str:
-    return digest(key, message_id)
-
-
-async def send_message(
-    worker: Worker, key: str, job: Job, make_input: MakeInput, text: str, message_id: str | None
-) -> str:
-    """Start a turn for a message, unless one with its id has had one. Returns the run's id."""
-    known_id = run_id_for(key, message_id) if message_id else None
-    if known_id and await worker.log.is_marked(key, known_id):
-        return known_id
-
-    def begin(draft: Draft, run_id: str) -> Begun | None:
-        if draft.state.last_turn == run_id:
-            return None
-        message = ev.Message(message_id or run_id, text)
-        if message_id:
-            draft.mark(run_id)
-        return Begun(transitions.begin_turn(draft, run_id, job.name, message), make_input)
-
-    run = await start_turn(worker, key, job, begin, run_id=known_id, is_retried=bool(known_id))
-    return run.id
-
-
-def _launch(live: LiveRun, run: Run, job: Job) -> None:
+def _launch(
+    live: LiveRun, run: Run, job: Job, first_chance: Future[None], has_begun: Future[None]
+) -> None:
     context = contextvars.copy_context()
     upstream.leave_enclosing_run(context)
     context.run(active_handler.set, run.handler)
-    task = asyncio.create_task(_work(live, run, job), context=context)
+    task = asyncio.create_task(_work(live, run, job, first_chance, has_begun), context=context)
     # Not `finally`, which a task skips if it is cancelled before its first step.
-    task.add_done_callback(partial(_on_done, live, job))
+    task.add_done_callback(partial(_on_done, live, job, has_begun))
     live.attach(task)
 
 
-async def _work(live: LiveRun, run: Run, job: Job) -> str | None:
-    begun: Begun | None = await result_of(live.begun)
+async def _work(
+    live: LiveRun, run: Run, job: Job, first_chance: Future[None], has_begun: Future[None]
+) -> str | None:
+    begun: Begun | InLine | None = await result_of(live.begun)
+    if isinstance(begun, InLine):
+        begun = await _wait_in_line(live, begun, first_chance, has_begun)
     if begun is None:
         return None
     live.note_beginning(begun.found)
-    value = await begun.make_input(live.id)
-    return await invoke(live, job, run.config, value, begun.found)
+    return await invoke(live, job, run.config, await begun.make_input(live.id))
 
 
-def _on_done(live: LiveRun, job: Job, task: asyncio.Task[str | None]) -> None:
+async def _wait_in_line(
+    live: LiveRun, waiting: InLine, chance: Future[None], has_begun: Future[None]
+) -> Begun:
+    def tell_request(attempt: Future[Begun | None]) -> None:
+        # Not from this task, which is cancelled at once if the turn is interrupted as it begins.
+        if not attempt.exception() and attempt.result():
+            with suppress(InvalidStateError):
+                has_begun.set_result(None)
+
+    while True:
+        await result_of(chance)
+        chance = live.next_chance()
+        begin = await waiting.prepare()
+        attempt = live.edit(partial(_begin_if_next, begin, live.id))
+        attempt.add_done_callback(tell_request)
+        begun = await result_of(attempt)
+        if begun:
+            return begun
+
+
+def _begin_if_next(begin: Callable[[Draft, str], Begun], run_id: str, draft: Draft) -> Begun | None:
+    is_next = transitions.next_in_line(draft.state) == run_id and draft.state.lease_of(run_id)
+    return begin(draft, run_id) if is_next else None
+
+
+def _on_done(
+    live: LiveRun, job: Job, has_begun: Future[None], task: asyncio.Task[str | None]
+) -> None:
     exception = asyncio.CancelledError() if task.cancelled() else task.exception()
+    if live.found is None:
+        is_refusal = isinstance(exception, Exception)
+        with suppress(InvalidStateError):
+            has_begun.set_exception(exception if is_refusal else ChannelBusy(_NEVER_BEGAN))
+        live.halt(RunCancelled())
     live.finish(exception, intact_thread=None if exception else task.result())
     saver = checkpointer_of(job.runnable)
     if saver and live.lease.late_write:

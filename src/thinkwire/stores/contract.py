@@ -59,6 +59,8 @@ class Write(Struct, kw_only=True, gc=False):
     """Names to remember for as long as the channel lives."""
     blob: Blob | None = None
     """Kept for as long as the channel lives. It replaces any of the same name."""
+    drop_blobs: Sequence[str] = ()
+    """Done before `blob` is stored."""
     erase: bool = False
     """Drop all that the channel has. Its head is then 0."""
     even_if_full: bool = False

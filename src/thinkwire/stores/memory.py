@@ -150,6 +150,8 @@ class MemoryStore:
         for mark in write.marks:
             channel.marks[mark] = None
             growth += _MARK_OVERHEAD + len(mark)
+        for name_to_drop in write.drop_blobs:
+            growth -= len(channel.blobs.pop(name_to_drop, b""))
         if write.blob:
             growth += len(write.blob.data) - len(channel.blobs.get(write.blob.name, b""))
             channel.blobs[write.blob.name] = write.blob.data

@@ -173,7 +173,8 @@ class _Connection:
                 keep,
             )
         entries = [entry.decode() for entry in write.entries]  # Lua's decoder has no binary type.
-        fields = (str(self._serial), write.expect, entries, write.marks, write.even_if_full, new)
+        changes = (entries, write.marks, write.drop_blobs, new)
+        fields = (str(self._serial), write.expect, write.even_if_full, *changes)
         blob = (write.blob.name, write.blob.data) if write.blob else ()
         return self._call_on(write.channel, "write", msgspec.msgpack.encode(fields), *blob)
 

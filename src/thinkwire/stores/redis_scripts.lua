@@ -74,7 +74,8 @@ if operation == 'erase' then
 end
 
 if operation == 'write' then
-    local serial, expect, entries, new_marks, even_if_full, new = unpack(cmsgpack.unpack(ARGV[4]))
+    local serial, expect, even_if_full, entries, new_marks, drop_blobs, new =
+        unpack(cmsgpack.unpack(ARGV[4]))
     local known = redis.pcall('HGETALL', peers)
     -- A user's own client may send a command again after losing the reply.
     for i = 1, #known, 2 do
@@ -94,6 +95,7 @@ if operation == 'write' then
         head = number_in(current[2])
     end
     for _, mark in ipairs(new_marks) do redis.call('SADD', marks, mark) end
+    for _, name in ipairs(drop_blobs) do redis.call('HDEL', blobs, name) end
     if ARGV[5] then redis.call('HSET', blobs, ARGV[5], ARGV[6]) end
     for _, entry in ipairs(entries) do
         head = head + 1

@@ -39,7 +39,7 @@ _WRITE = """
     SELECT :batch, :writer, key, substr(:blobs, {}, {}), {}
     FROM json_each(:rows)
 """
-_COLUMNS = [f"json_extract(value, '$[{column}]')" for column in range(14)]
+_COLUMNS = [f"json_extract(value, '$[{column}]')" for column in range(15)]
 _WRITE = _WRITE.format(*_COLUMNS[:2], ", ".join(_COLUMNS[2:]))
 _HEADS = "SELECT json_group_object(place, head) FROM heads WHERE place < ? AND batch = ?"
 _READ = """
@@ -197,7 +197,7 @@ class _Connection:
         self._upkeep.before_writes(len(writes) + (len(rows) + len(blobs)) // 4096)
         batch = {"batch": self._batch, "writer": self._writer, "rows": rows, "blobs": blobs}
         self._database.execute(_WRITE, batch)
-        if any(write.erase for write in writes):
+        if any(write.erase or write.drop_blobs for write in writes):
             self._upkeep.after_erasure()
         heads = query(self._database, _HEADS, (len(writes), self._batch))
         return [heads.get(str(place)) for place in range(len(writes))]
@@ -234,7 +234,7 @@ def _row(write: Write, blobs: bytearray) -> list[Any]:
     place = [len(blobs) + 1, len(blob.data) if blob else 0]
     blobs += blob.data if blob else b""
     row = [*place, write.channel, write.expect, write.erase, entries, write.marks]
-    row.append(blob.name if blob else None)
+    row += [write.drop_blobs, blob.name if blob else None]
     record = write.record
     if record is None:
         return row

@@ -5,9 +5,9 @@
 CREATE TEMP TABLE heads (place INTEGER PRIMARY KEY, batch INTEGER, head INTEGER);
 
 CREATE TEMP VIEW writes (
-    batch, writer, place, blob, name, expect, erase, entries, marks, blob_name,
+    batch, writer, place, blob, name, expect, erase, entries, marks, drop_blobs, blob_name,
     folder, epoch, version, touched, expires, state
-) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0;
+) AS SELECT 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0;
 
 CREATE TEMP TRIGGER write INSTEAD OF INSERT ON writes
 WHEN NOT NEW.erase
@@ -29,6 +29,10 @@ BEGIN
         SELECT channel.id, mark.value
         FROM thinkwire_channels AS channel, json_each(NEW.marks) AS mark
         WHERE channel.name = NEW.name;
+    DELETE FROM thinkwire_blobs
+        WHERE json_array_length(NEW.drop_blobs)
+            AND channel = (SELECT id FROM thinkwire_channels WHERE name = NEW.name)
+            AND name IN (SELECT value FROM json_each(NEW.drop_blobs));
     REPLACE INTO thinkwire_blobs
         SELECT id, NEW.blob_name, coalesce(NEW.blob, x'') FROM thinkwire_channels
         WHERE name = NEW.name AND NEW.blob_name IS NOT NULL;

@@ -175,6 +175,7 @@ class _Model(stateful.RuleBasedStateMachine):
         expect=st.sampled_from([None, None, None, "", "stale"]),
         marks=st.lists(st.sampled_from("mn"), max_size=2),
         blob=st.none() | st.builds(Blob, st.sampled_from("bc"), st.binary()),
+        drop_blobs=st.lists(st.sampled_from("bc"), max_size=1),
     )
     def write(
         self, side: int, name: str, state: bytes | None, expect: str | None, **fields: Any
@@ -190,6 +191,8 @@ class _Model(stateful.RuleBasedStateMachine):
         self.records[name] = record or self.records[name]
         self.logs[name] = [*self.logs.get(name, []), *write.entries]
         self.marks |= {(name, mark) for mark in write.marks}
+        for dropped in write.drop_blobs:
+            self.blobs.pop((name, dropped), None)
         if write.blob:
             self.blobs[name, write.blob.name] = write.blob.data
         assert head == len(self.logs[name])

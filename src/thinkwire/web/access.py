@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from thinkwire.hub import Hub, User
+from thinkwire.web.bodies import ChatRequest
 from thinkwire.web.refusals import Refusal
 
 Action = Literal["read", "send", "answer", "cancel", "delete"]
@@ -70,7 +71,7 @@ def set_session_cookie(request: Request, response: Response) -> None:
 class Grant:
     """Proof that a request may act on a channel."""
 
-    request: Request
+    request: ChatRequest
     channel_id: str
     user: User
     key: str
@@ -102,7 +103,9 @@ class Access:
             await call_hook(self._authorize, request, channel_id, action)
         )
 
-    async def grant(self, request: Request, user: User, channel_id: str, action: Action) -> Grant:
+    async def grant(
+        self, request: ChatRequest, user: User, channel_id: str, action: Action
+    ) -> Grant:
         try:
             self._hub.thread_id(channel_id)
         except ValueError as error:

@@ -1,17 +1,21 @@
 """How a request reaches the app's agent."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
 from langchain_core.runnables import Runnable
 from starlette.requests import Request
 
-from thinkwire.hub import Arguments, Hub, Job
-from thinkwire.web.access import Grant, call_hook, check_hook
-from thinkwire.web.refusals import BODY_BYTES, Refusal
+from thinkwire.errors import UnknownMessage
+from thinkwire.hub import Arguments, Hub, Job, SentMessage
+from thinkwire.web.access import Access, Grant, call_hook, check_hook
+from thinkwire.web.bodies import BODY_BYTES
+from thinkwire.web.refusals import Refusal
 
 TurnHook = Callable[[Request, str, str], Any]
 
+MOST_FILES = 10
 _LONGEST_MESSAGE_ID = 256
 
 
@@ -19,10 +23,12 @@ class Agent:
     def __init__(
         self,
         hub: Hub,
+        access: Access,
         runnable: Runnable[Any, Any],
         hooks: dict[str, TurnHook | None],
-        max_turns_per_user: int | None,
+        **options: Any,
     ) -> None:
+        self._access = access
         self._hooks = {name: hook for name, hook in hooks.items() if hook}
         for name, hook in self._hooks.items():
             check_hook(name, hook, "request", "channel_id", "text")
@@ -30,26 +36,40 @@ class Agent:
             runnable,
             has_input_hook="input" in self._hooks,
             resumes_without_request=self._hooks.keys() <= {"input"},
-            max_turns_per_user=max_turns_per_user,
+            **options,
         )
 
-    def check(self, text: str, message_id: str | None) -> None:
-        if len(text) > BODY_BYTES:
-            raise Refusal(413, "too_large", "A message may hold 1 MB at most.")
-        if not text.strip():
-            raise Refusal(422, "blank_text", "The message has no text.")
-        if message_id is not None and not 0 < len(message_id) <= _LONGEST_MESSAGE_ID:
-            message = f"A message's id has 1 to {_LONGEST_MESSAGE_ID} characters."
-            raise Refusal(422, "invalid_body", message)
-
-    async def send(self, grant: Grant, text: str, message_id: str | None) -> str:
-        self.check(text, message_id)
-        arguments = await self._call_hooks(grant, text, "config", "context", "input")
-        return await self.served.send(grant.key, text, message_id, arguments)
+    async def send(self, grant: Grant, sent: SentMessage) -> str:
+        """Returns the id of its run."""
+        check_message(sent)
+        if sent.when_busy == "interrupt":
+            await self._access.require(grant, "cancel")
+        known_run = await self.served.known_run(grant.key, sent.request_id)
+        try:
+            return known_run or await self._send_new(grant, sent)
+        except UnknownMessage:
+            # The same request, sent twice at once, may have just replaced that message.
+            known_run = await self.served.known_run(grant.key, sent.request_id)
+            if known_run is None:
+                raise
+            return known_run
 
     async def resuming_job(self, grant: Grant) -> Job:
         """A resumed turn has no new message, so its hooks get an empty text."""
+        if not self.served.resumes_without_request:
+            grant.request.state.message = await self.served.latest_message(grant.key)
         return self.served.job(grant.key, await self._call_hooks(grant, "", "config", "context"))
+
+    async def _send_new(self, grant: Grant, sent: SentMessage) -> str:
+        request = await self.served.request_for(grant.key, sent)
+        if request.replacement and not request.only_retries:
+            await self._access.require(grant, "delete")
+        # A copy, so that what a hook does to it is not stored.
+        grant.request.state.message = copy.deepcopy(request.message) if self._hooks else None
+        text = request.message.text
+        arguments = await self._call_hooks(grant, text, "config", "context", "input")
+        await self.served.send(grant.key, request, arguments)
+        return request.run_id
 
     async def _call_hooks(self, grant: Grant, text: str, *names: str) -> Arguments:
         results = {
@@ -58,3 +78,19 @@ class Agent:
             if name in self._hooks
         }
         return Arguments(**results)
+
+
+def check_message(sent: SentMessage) -> None:
+    if len(sent.text or "") > BODY_BYTES:
+        raise Refusal(413, "too_large", "A message may hold 1 MB at most.")
+    if not (sent.is_repeat or sent.file_ids):
+        if sent.text is None:
+            raise Refusal(422, "invalid_body", "A message needs text, files or replaces.")
+        if not sent.text.strip():
+            raise Refusal(422, "blank_text", "The message has no text.")
+    if len(sent.file_ids) > MOST_FILES:
+        raise Refusal(422, "invalid_body", f"A message may have {MOST_FILES} files at most.")
+    for given_id in (sent.request_id, sent.message_id, sent.replaces):
+        if given_id is not None and not 0 < len(given_id) <= _LONGEST_MESSAGE_ID:
+            message = f"A message's id has 1 to {_LONGEST_MESSAGE_ID} characters."
+            raise Refusal(422, "invalid_body", message)

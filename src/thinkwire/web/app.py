@@ -1,7 +1,7 @@
 """The Starlette app."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -25,11 +25,15 @@ from thinkwire.web.access import (
     set_session_cookie,
 )
 from thinkwire.web.agents import Agent, TurnHook
+from thinkwire.web.bodies import BODY_BYTES, ChatRequest
 from thinkwire.web.channels import ChannelRoutes
 from thinkwire.web.protocols.routes import ProtocolRoutes
 from thinkwire.web.refusals import refuse
 
-Endpoint = Callable[[Request], Awaitable[Response]]
+Endpoint = Callable[[ChatRequest], Awaitable[Response]]
+
+_MESSAGE_BYTES = 3 * BODY_BYTES
+"""Its text and its data, with room for the escapes."""
 
 
 def create_app(
@@ -41,6 +45,7 @@ def create_app(
     input: TurnHook | None = None,
     config: TurnHook | None = None,
     context: TurnHook | None = None,
+    accept: Iterable[str] = (),
     page: bool = True,
     heartbeat: float = 15,
     max_turns_per_user: int | None = 20,
@@ -48,7 +53,8 @@ def create_app(
     """The routes for a hub's channels, to mount in another app or to serve as they are.
 
     It needs `user`, `authorize` or both. `input`, `config` and `context` are functions of
-    `(request, channel_id, text)`. Every hook may be sync or async.
+    `(request, channel_id, text)`. Every hook may be sync or async. `accept` lists the media
+    types of the files that users may upload, such as `"image/*"`.
     """
     if not isinstance(hub, Hub):
         raise TypeError("The hub comes first: create_app(Hub(...), agent, user=...).")
@@ -63,26 +69,31 @@ def create_app(
     access = Access(hub, user, authorize)
     hooks = {"input": input, "config": config, "context": context}
     turn_limit = max_turns_per_user if user else None
-    caller = None if agent is None else Agent(hub, agent, hooks, turn_limit)
+    caller = None
+    if agent is not None:
+        caller = Agent(hub, access, agent, hooks, max_turns_per_user=turn_limit, accept=accept)
     hub.note_app(has_users=user is not None)
     channels = ChannelRoutes(hub, access, caller, heartbeat)
     protocols = ProtocolRoutes(channels)
 
     def start_upkeep() -> None:
         if caller:
-            caller.served.keep_erasing_expired_threads()
+            caller.served.keep_sweeping()
 
     def with_upkeep(endpoint: Endpoint) -> Endpoint:
         """A mounted app gets no lifespan, so a request may be its first sight of the event loop."""
 
-        def respond(request: Request) -> Awaitable[Response]:
+        def respond(request: ChatRequest) -> Awaitable[Response]:
             start_upkeep()
             return endpoint(request)
 
         return respond
 
-    def guarded(action: Action, endpoint: Callable[[Grant], Awaitable[Response]]) -> Endpoint:
-        async def check_access(request: Request) -> Response:
+    def guarded(
+        action: Action, endpoint: Callable[[Grant], Awaitable[Response]], limit: int = BODY_BYTES
+    ) -> Endpoint:
+        async def check_access(request: ChatRequest) -> Response:
+            request.limit = limit
             who = await access.identify(request)
             return await endpoint(
                 await access.grant(request, who, request.path_params["id"], action)
@@ -97,11 +108,13 @@ def create_app(
 
     endpoints: list[tuple[str, str, Endpoint]] = [
         ("GET", "/channels/{id}/events", guarded("read", channels.events)),
-        ("POST", "/channels/{id}/messages", guarded("send", channels.send)),
+        ("POST", "/channels/{id}/messages", guarded("send", channels.send, _MESSAGE_BYTES)),
         ("POST", "/channels/{id}/answers", guarded("answer", channels.answer)),
         ("POST", "/channels/{id}/cancel", guarded("cancel", channels.cancel)),
         ("GET", "/channels/{id}", guarded("read", channels.transcript)),
         ("GET", "/channels/{id}/files/{file_id}", guarded("read", channels.download)),
+        ("PUT", "/channels/{id}/files", guarded("send", channels.upload)),
+        ("DELETE", "/channels/{id}/files/{file_id}", guarded("send", channels.discard)),
         ("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
         ("GET", "/channels", channels.list),
         ("POST", "/ag-ui", protocols.ag_ui),
@@ -128,7 +141,7 @@ def create_app(
 def route(method: str, path: str, endpoint: Endpoint) -> Route:
     async def respond(request: Request) -> Response:
         try:
-            response = await endpoint(request)
+            response = await endpoint(ChatRequest(request.scope, request.receive))
         except Exception as exception:
             response = refuse(exception)
         set_session_cookie(request, response)

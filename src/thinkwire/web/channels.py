@@ -3,21 +3,26 @@
 from functools import partial
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from thinkwire.hub import Hub
+from thinkwire.hub import Hub, SentMessage, WhenBusy
 from thinkwire.web.access import Access, Grant
 from thinkwire.web.agents import Agent
+from thinkwire.web.bodies import decode_free_form
 from thinkwire.web.files import file_response
-from thinkwire.web.refusals import Refusal, json_response, read_json, transcript_response
+from thinkwire.web.refusals import Refusal, json_response, transcript_response
 from thinkwire.web.sse import cursor_in, event_stream
 
 
 class _NewMessage(Struct):
-    text: str
+    text: str | None = None
     id: str | None = None
+    files: list[str] | None = None
+    data: Raw = Raw()
+    replaces: str | None = None
+    when_busy: WhenBusy = "reject"
 
 
 class _Answer(Struct):
@@ -25,8 +30,8 @@ class _Answer(Struct):
     answer: Any
 
 
-class _Empty(Struct):
-    pass
+class _Cancel(Struct):
+    message_id: str | None = None
 
 
 class ChannelRoutes:
@@ -36,6 +41,7 @@ class ChannelRoutes:
         self.hub = hub
         self.access = access
         self.heartbeat = heartbeat
+        self.accept = agent.served.uploads.accept if agent else []
         self._agent = agent
 
     @property
@@ -55,7 +61,24 @@ class ChannelRoutes:
         transcript = await self.hub.transcript(grant.channel_id, user=grant.user)
         if not transcript.runs:
             await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
-        return await transcript_response(transcript)
+        uploads = {"accept": self.accept} if self.accept else {}
+        return await transcript_response(transcript, **uploads)
+
+    async def upload(self, grant: Grant) -> Response:
+        request = grant.request
+        length = request.headers.get("content-length", "")
+        file = await self.agent.served.uploads.take(
+            grant.key,
+            request.query_params.get("name", ""),
+            request.headers.get("content-type"),
+            request.stream(),
+            int(length) if length.isdecimal() else None,
+        )
+        return json_response(file, 201)
+
+    async def discard(self, grant: Grant) -> Response:
+        await self.agent.served.uploads.discard(grant.key, grant.request.path_params["file_id"])
+        return Response(status_code=204)
 
     async def download(self, grant: Grant) -> Response:
         file_id = grant.request.path_params["file_id"]
@@ -65,12 +88,19 @@ class ChannelRoutes:
         return file_response(*found)
 
     async def send(self, grant: Grant) -> Response:
-        message = await read_json(grant.request, _NewMessage)
-        run_id = await self.agent.send(grant, message.text, message.id)
-        return json_response({"run_id": run_id}, 202)
+        body = await grant.request.parse(_NewMessage)
+        sent = SentMessage(
+            text=body.text,
+            request_id=body.id,
+            file_ids=list(dict.fromkeys(body.files or ())),
+            data=decode_free_form(body.data, "A message's data", dict[str, Any] | None),
+            replaces=body.replaces,
+            when_busy=body.when_busy,
+        )
+        return json_response({"run_id": await self.agent.send(grant, sent)}, 202)
 
     async def answer(self, grant: Grant) -> Response:
-        body = await read_json(grant.request, _Answer)
+        body = await grant.request.parse(_Answer)
         await self.take_answer(grant, body.question_id, body.answer)
         return Response(status_code=204)
 
@@ -81,8 +111,8 @@ class ChannelRoutes:
         )
 
     async def cancel(self, grant: Grant) -> Response:
-        await read_json(grant.request, _Empty)
-        await self.hub.cancel(grant.channel_id, user=grant.user)
+        body = await grant.request.parse(_Cancel)
+        await self.hub.cancel(grant.channel_id, user=grant.user, message_id=body.message_id)
         return json_response({}, 202)
 
     async def delete(self, grant: Grant) -> Response:

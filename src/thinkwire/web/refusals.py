@@ -1,34 +1,33 @@
-"""Reading requests, and the one shape in which they are refused."""
+"""JSON responses, and the one shape in which requests are refused."""
 
 import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator
-from typing import TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response, StreamingResponse
 
 from thinkwire import errors
 from thinkwire import events as ev
 from thinkwire.transcript import Transcript
 
-T = TypeVar("T")
 logger = logging.getLogger("thinkwire")
-
-BODY_BYTES = 2**20
-"""A pasted book chapter fits."""
-
-NO_REWRITING = (
-    "The server's history is final, so a message can't be regenerated or edited. Send a new one."
-)
 
 _STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.ChannelBusy: (409, "channel_busy"),
+    errors.QueueFull: (409, "queue_full"),
     errors.QuestionClosed: (409, "question_closed"),
     errors.UnknownQuestion: (404, "unknown_question"),
+    errors.UnknownMessage: (404, "unknown_message"),
+    errors.UnknownFile: (404, "unknown_file"),
+    errors.CannotRewind: (409, "cannot_rewind"),
+    errors.FileTooLarge: (413, "too_large"),
+    errors.FileNotAccepted: (415, "file_not_accepted"),
+    errors.TooManyUploads: (429, "too_many_uploads"),
+    ClientDisconnect: (400, "cut_short"),
     errors.InvalidAnswer: (422, "invalid_answer"),
     errors.TooManyTurns: (503, "too_many_turns"),
     errors.TooManyUserTurns: (429, "too_many_turns"),
@@ -49,9 +48,9 @@ def json_response(value: object, status: int = 200) -> Response:
     return Response(ev.encode(value), status, _JSON_HEADERS, "application/json")
 
 
-async def transcript_response(transcript: Transcript) -> Response:
+async def transcript_response(transcript: Transcript, **more: object) -> Response:
     """A long one is encoded and sent in pieces, so that it never holds the event loop for long."""
-    pieces = _pieces_of(transcript)
+    pieces = _pieces_of(transcript, more)
     first = await anext(pieces)
     second = await anext(pieces, None)
     if second is None:
@@ -65,8 +64,9 @@ async def transcript_response(transcript: Transcript) -> Response:
     return StreamingResponse(all_pieces(), headers=_JSON_HEADERS, media_type="application/json")
 
 
-async def _pieces_of(transcript: Transcript) -> AsyncIterator[bytes]:
-    piece = bytearray(b'{"cursor":%b,"runs":[' % ev.encode(transcript.cursor))
+async def _pieces_of(transcript: Transcript, more: dict[str, object]) -> AsyncIterator[bytes]:
+    opening = ev.encode({"cursor": transcript.cursor, "queued": transcript.queued, **more})
+    piece = bytearray(opening[:-1] + b',"runs":[')
     for index, run in enumerate(transcript.runs):
         if len(piece) > _PIECE_BYTES:
             yield bytes(piece)
@@ -107,25 +107,3 @@ def _as_refusal(exception: Exception) -> Refusal:
     logger.error("A request failed (reference %s).", reference, exc_info=exception)
     message = f"Something went wrong. The server's log has the cause (reference {reference})."
     return Refusal(500, "server_error", message)
-
-
-async def read_json(request: Request, shape: type[T], limit: int = BODY_BYTES) -> T:
-    # A form can't send this type, so another site's page has to pass a CORS preflight first.
-    media_type = request.headers.get("content-type", "").partition(";")[0]
-    if media_type.strip().lower() != "application/json":
-        raise Refusal(415, "not_json", "Send the header Content-Type: application/json.")
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise Refusal(413, "too_large", f"The body may hold {limit // 2**20} MB at most.")
-        return msgspec.json.decode(body.decode("utf-8-sig").strip() or "{}", type=shape)
-    except msgspec.ValidationError:
-        raise  # It is a DecodeError too, but the JSON itself was fine.
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Refusal(400, "malformed_json", f"The body is not JSON in UTF-8: {error}.") from None
-    except RecursionError:
-        raise Refusal(400, "malformed_json", "The body is nested too deeply.") from None
-    except ClientDisconnect:
-        raise Refusal(400, "malformed_json", "The body was cut short.") from None

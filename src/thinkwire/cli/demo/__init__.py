@@ -15,6 +15,7 @@ _VIEWS = {
     "list_versions": ToolView(label="Versions", summary=", ".join),
 }
 _SUGGESTIONS = ["My VPN keeps dropping", "Downloads are slow", "I can't reach my printer"]
+_ACCEPT = ["text/*", "image/png", "image/jpeg"]
 _SCRIPTED = "The model is scripted; the graph, the search and the question are real."
 
 
@@ -39,4 +40,6 @@ def demo_app(model: str | None) -> Starlette:
     notice = f"The model is {model}." if model else _SCRIPTED
     suggestions = json.dumps(_SUGGESTIONS)
     bot = support_bot(*models)
-    return local_chat(hub, bot, "Larkspur VPN support", notice=notice, suggestions=suggestions)
+    return local_chat(
+        hub, bot, "Larkspur VPN support", _ACCEPT, notice=notice, suggestions=suggestions
+    )

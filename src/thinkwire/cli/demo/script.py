@@ -30,7 +30,8 @@ def _research(messages: list[BaseMessage]) -> Reply:
     found = _result(turn, "search_docs")
     if found is None:
         words = re.findall(r"\s*\S+", "I should check the docs and the versions.")
-        return [*words, call("search_docs", query=turn[0].text[:200]), call("list_versions")]
+        query = " ".join(turn[0].text.split())[-200:] or "installing"
+        return [*words, call("search_docs", query=query), call("list_versions")]
     title = _ARTICLE.findall(found)[0][0]
     return f"The closest article is “{title}”. Its fix depends on the version."
 
@@ -50,6 +51,8 @@ def _converse(messages: list[BaseMessage]) -> Reply:
         rows = "\n".join(f"| {number} | {fix} |" for number, fix in fixes.items())
         opening = f"I have no notes on {version}" if version else "I don't know your version"
         advice = f"{opening}, so here is each fix.\n\n| Version | What to do |\n|---|---|\n{rows}"
+    if not isinstance(turn[0].content, str):
+        advice += "\n\nYour picture has reached me, but a scripted model can't look at it."
     return f"{cause}\n\n{advice}"
 
 

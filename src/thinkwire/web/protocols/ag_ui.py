@@ -10,17 +10,20 @@ import msgspec
 from msgspec import Raw, Struct
 
 from thinkwire import events as ev
-from thinkwire.web.protocols.translator import (
+from thinkwire.web.protocols.submissions import (
     Part,
     Submission,
+    decision,
+    decode_answer,
+    user_message,
+)
+from thinkwire.web.protocols.translator import (
     TranslatedStep,
     Translator,
     call_of,
-    decision,
-    decode_answer,
+    failure_message,
     failure_of,
     output_of,
-    text_in,
 )
 
 _APPROVAL_SCHEMA = {
@@ -53,6 +56,7 @@ class Request(Struct, rename="camel"):
     run_id: str
     messages: Raw
     resume: list[_Resume] | None = None
+    forwarded_props: dict[str, Raw] | None = None
 
 
 _decode_messages = msgspec.json.Decoder(list[_Message]).decode
@@ -71,7 +75,7 @@ def read(request: Request) -> tuple[Submission, "AgUi"]:
         ), translator
     newest = messages[-len(since_user) - 1]
     content = msgspec.json.decode(newest.content, type=str | list[Part])
-    return Submission(ev.Message(newest.id, text_in(content))), translator
+    return user_message(newest.id, content, request.forwarded_props or {}), translator
 
 
 def _answer_in(entry: _Resume) -> Any:
@@ -298,7 +302,9 @@ class AgUi(Translator):
 
     def on_run_end(self, end: ev.RunEnd) -> None:
         if end.error:
-            self.send({"type": "RUN_ERROR", "message": end.error.message, "code": end.error.code})
+            self.send(
+                {"type": "RUN_ERROR", "message": failure_message(end), "code": end.error.code}
+            )
             return
         completed = end.status == "completed"
         for call_id in list(self._awaiting_result):

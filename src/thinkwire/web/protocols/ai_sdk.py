@@ -9,20 +9,23 @@ import msgspec
 from msgspec import Raw, Struct
 
 from thinkwire import events as ev
-from thinkwire.web.protocols.translator import (
+from thinkwire.web.protocols.submissions import (
     Part,
     Submission,
+    decision,
+    decode_answer,
+    user_message,
+)
+from thinkwire.web.protocols.translator import (
     TranslatedStep,
     Translator,
     call_of,
-    decision,
-    decode_answer,
+    failure_message,
     failure_of,
     output_of,
-    text_in,
 )
-from thinkwire.web.refusals import NO_REWRITING, Refusal
 
+_OWN_FIELDS = ("id", "messages", "trigger", "messageId")
 _ASK = "ask_user"
 """The client-side tool that stands for every question but an approval."""
 
@@ -57,14 +60,17 @@ class Request(Struct, rename="camel"):
     trigger: str = "submit-message"
     message_id: str | None = None
 
-    def submission(self) -> Submission:
+    def submission(self, fields: dict[str, Raw]) -> Submission:
+        """`fields` are all of the body's, among which the transport puts the app's own."""
         last = self.messages[-1] if self.messages else _Message("", "", Raw(b"[]"))
-        is_edit = last.role == "user" and self.message_id is not None
-        if is_edit or self.trigger == "regenerate-message":
-            raise Refusal(409, "no_rewriting", NO_REWRITING)
         if last.role == "user":
             parts = msgspec.json.decode(last.parts, type=list[Part])
-            return Submission(ev.Message(last.id, text_in(parts)))
+            extras = {name: raw for name, raw in fields.items() if name not in _OWN_FIELDS}
+            sent = user_message(last.id, parts, extras)
+            sent.regenerates = self.trigger == "regenerate-message" and not sent.replaces
+            if not sent.regenerates:
+                sent.replaces = sent.replaces or self.message_id
+            return sent
         answers: dict[str, Callable[[], Any]] = {}
         for part in msgspec.json.decode(last.parts, type=list[_ReplyPart]):
             approval = part.approval
@@ -266,7 +272,7 @@ class AiSdk(Translator):
         self._leave_questions()
         self.send({"type": "finish-step"})
         if end.error:
-            self.send({"type": "error", "errorText": end.error.message})
+            self.send({"type": "error", "errorText": failure_message(end)})
         elif end.status == "cancelled":
             self.send({"type": "abort"})
         else:

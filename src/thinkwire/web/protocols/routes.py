@@ -1,27 +1,33 @@
 """The routes of the foreign protocols: act as the native ones would, then stream the turn."""
 
-import asyncio
-from collections.abc import Callable
+import base64
+import mimetypes
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from starlette.requests import Request
+from msgspec import Raw
 from starlette.responses import Response
 
 from thinkwire import events as ev
-from thinkwire.errors import QuestionClosed
-from thinkwire.hub import Batch, LatestTurn
+from thinkwire.errors import FileNotAccepted, QuestionClosed, UnknownMessage
+from thinkwire.hub import Batch, LatestTurn, SentMessage
+from thinkwire.ids import digest
 from thinkwire.web.access import Grant
+from thinkwire.web.agents import MOST_FILES
+from thinkwire.web.bodies import ChatRequest
 from thinkwire.web.channels import ChannelRoutes
 from thinkwire.web.protocols import ag_ui, ai_sdk
-from thinkwire.web.protocols.translator import Submission, Translator
-from thinkwire.web.refusals import NO_REWRITING, Refusal, read_json
+from thinkwire.web.protocols.submissions import SentFile, Submission
+from thinkwire.web.protocols.translator import Translator
+from thinkwire.web.refusals import Refusal
 from thinkwire.web.sse import EventStream
 
 _BODY_BYTES = 16 * 2**20
 """These clients send the whole conversation with every request."""
-_STOP_SECONDS = 5
+_BODY_BYTES_WITH_FILES = 64 * 2**20
 
 ReadAnswer = Callable[[ev.ClarificationRequest, Any], Any]
 
@@ -31,19 +37,23 @@ class ProtocolRoutes:
         self._native = native
         self._access = native.access
         self._hub = native.hub
+        self._limit = _BODY_BYTES_WITH_FILES if native.accept else _BODY_BYTES
 
-    async def ag_ui(self, request: Request) -> Response:
+    async def ag_ui(self, request: ChatRequest) -> Response:
+        request.limit = self._limit
         user = await self._access.identify(request)
-        body = await read_json(request, ag_ui.Request, _BODY_BYTES)
+        body = await request.parse(ag_ui.Request)
         grant = await self._access.grant(request, user, body.thread_id, "read")
         submission, translator = ag_ui.read(body)
         return await self._submit(grant, submission, translator, ag_ui.answer_to)
 
-    async def ai_sdk(self, request: Request) -> Response:
+    async def ai_sdk(self, request: ChatRequest) -> Response:
+        request.limit = self._limit
         user = await self._access.identify(request)
-        body = await read_json(request, ai_sdk.Request, _BODY_BYTES)
+        body = await request.parse(ai_sdk.Request)
         grant = await self._access.grant(request, user, body.id, "read")
-        return await self._submit(grant, body.submission(), ai_sdk.AiSdk(), lambda _, given: given)
+        submission = body.submission(await request.parse(dict[str, Raw]))
+        return await self._submit(grant, submission, ai_sdk.AiSdk(), lambda _, given: given)
 
     async def ai_sdk_resume(self, grant: Grant) -> Response:
         if not (await self._latest_turn(grant)).is_unfinished:
@@ -56,9 +66,9 @@ class ProtocolRoutes:
     async def _submit(
         self, grant: Grant, given: Submission, translator: Translator, read_answer: ReadAnswer
     ) -> Response:
-        if given.message:
+        if given.message_id is not None:
             await self._access.require(grant, "send")
-            return await self._stream(grant, translator, await self._send(grant, given.message))
+            return await self._stream(grant, translator, await self._send(grant, given))
         if not given.answers:
             message = "The request has neither a new user message nor an answer to a question."
             raise Refusal(422, "invalid_body", message)
@@ -71,24 +81,50 @@ class ProtocolRoutes:
                     await self._native.take_answer(grant, question.question_id, answer)
         return await self._stream(grant, translator, answered=set(given.answers))
 
-    async def _send(self, grant: Grant, message: ev.Message) -> str:
+    async def _send(self, grant: Grant, given: Submission) -> str:
+        assert given.message_id is not None
         agent = self._native.agent
-        agent.check(message.text, message.id)
-        earlier_run = await self._hub.run_for_message(grant.channel_id, message.id, user=grant.user)
-        turn = await self._latest_turn(grant)
-        if earlier_run:
-            if earlier_run == turn.run_id and turn.is_unfinished:
-                return earlier_run  # A retry after a dropped connection.
-            raise Refusal(409, "no_rewriting", NO_REWRITING)
-        if turn.is_live and turn.is_asking:
-            # To this client the turn is over, and so a new message replaces it, as after a pause.
-            await self._access.require(grant, "cancel")
-            await self._hub.cancel(grant.channel_id, user=grant.user)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_STOP_SECONDS):
-                    while (await self._latest_turn(grant)).is_unfinished:
-                        await asyncio.sleep(0.02)
-        return await agent.send(grant, message.text, message.id)
+        # These clients' Stop only hangs up, so to them the last turn is over.
+        is_live = (await self._latest_turn(grant)).is_live
+        sent = SentMessage(data=given.data, when_busy="interrupt" if is_live else "reject")
+        if given.regenerates:
+            with suppress(UnknownMessage):  # If it never arrived, this is its first sending.
+                return await agent.send(grant, replace(sent, replaces=given.message_id))
+        # A request that is sent again gives the same run, and an id with new text a new one.
+        contents = [given.text, *(file.url for file in given.files)]
+        request_id = (
+            None if given.replaces == given.message_id else digest(given.message_id, *contents)
+        )
+        known_run = await agent.served.known_run(grant.key, request_id)
+        if known_run:
+            return known_run
+        if len(given.files) > MOST_FILES:
+            raise Refusal(422, "invalid_body", f"A message may have {MOST_FILES} files at most.")
+        file_ids = [await self._file_id(grant, file) for file in given.files]
+        sent = replace(sent, text=given.text, file_ids=file_ids, replaces=given.replaces)
+        return await agent.send(
+            grant, replace(sent, request_id=request_id, message_id=given.message_id)
+        )
+
+    async def _file_id(self, grant: Grant, file: SentFile) -> str:
+        header, is_inline, encoded = file.url.partition(";base64,")
+        if not (is_inline and header.startswith("data:")):
+            _, is_ours, file_id = file.url.rpartition(f"/channels/{grant.channel_id}/files/")
+            if is_ours:
+                return file_id
+            raise FileNotAccepted("Send the file itself. The server fetches none from an address.")
+        try:
+            data = base64.b64decode(encoded)
+        except ValueError:
+            raise FileNotAccepted("A file's content is not in base64.") from None
+
+        async def chunks() -> AsyncIterator[bytes]:
+            yield data
+
+        media_type = file.media_type or header.removeprefix("data:")
+        name = file.name or f"file{mimetypes.guess_extension(media_type) or ''}"
+        uploads = self._native.agent.served.uploads
+        return str((await uploads.take(grant.key, name, media_type, chunks(), len(data))).id)
 
     async def _stream(
         self,

@@ -4,7 +4,7 @@ Neither has a cursor, so a response that continues a turn replays it silently up
 that was answered. That works because every id and every cut follows from the events alone.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -12,24 +12,15 @@ from typing import Any
 import msgspec
 
 from thinkwire import events as ev
-from thinkwire.web.refusals import BODY_BYTES, Refusal
 
 _GONE = ev.Error("channel_reset", "The conversation was deleted or lost while this was running.")
+_LEFT_OUT = "The assistant won't remember this message."
 _FINISH_REASONS = {
     "cut_off": "length",
     "filtered": "content-filter",
     "refused": "content-filter",
     "no_reply": "other",
 }
-
-
-@dataclass
-class Submission:
-    """All that is taken from a request: its newest user message, or answers."""
-
-    message: ev.Message | None = None
-    answers: dict[str, Callable[[], Any]] = field(default_factory=dict)
-    """By question. Each is decoded only if its question is open."""
 
 
 @dataclass(slots=True)
@@ -250,6 +241,11 @@ class Translator:
         raise NotImplementedError
 
 
+def failure_message(end: ev.RunEnd) -> str:
+    assert end.error
+    return f"{end.error.message} {_LEFT_OUT}" if end.left_out else end.error.message
+
+
 def call_of(start: ev.StepStart) -> tuple[str, Any] | None:
     """The name and arguments of a step that these protocols can only show as a tool call."""
     if isinstance(start, ev.ToolStart):
@@ -271,32 +267,3 @@ def failure_of(end: ev.StepEnd) -> str | None:
     if end.status == "error":
         return end.error.message if end.error else "The step failed."
     return "Stopped." if end.status == "cancelled" else None
-
-
-def decision(approved: bool, reason: Any) -> dict[str, Any]:
-    """An approval's yes or no as LangChain's decision object."""
-    return {"type": "approve"} if approved else {"type": "reject", "message": reason or None}
-
-
-class Part(msgspec.Struct, gc=False):
-    """One part of a user's message."""
-
-    type: str
-    text: str | None = None
-
-
-def text_in(parts: str | list[Part]) -> str:
-    """A message's text. Attachments are not taken."""
-    if isinstance(parts, str):
-        return parts
-    return "\n".join(part.text for part in parts if part.type == "text" and part.text is not None)
-
-
-def decode_answer(raw: msgspec.Raw) -> Any:
-    """Free-form JSON takes many times its size in memory, so it has the native routes' limit."""
-    if len(raw) > BODY_BYTES:
-        raise Refusal(413, "too_large", "An answer may hold 1 MB at most.")
-    try:
-        return msgspec.json.decode(raw) if len(raw) else None
-    except RecursionError:
-        raise Refusal(400, "malformed_json", "The answer is nested too deeply.") from None

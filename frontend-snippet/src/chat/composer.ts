@@ -1,0 +1,102 @@
+/** A box in which a message is written, with its files: a new one, or an edit of an earlier one. */
+
+import { html, LitElement, nothing } from "lit";
+
+import type { Chat, FileInfo } from "../client.js";
+import { icon } from "../icons.js";
+import { Attachments } from "./attachments.js";
+import type { Strings } from "./strings.js";
+import { submitOnEnter } from "./submitting.js";
+
+export interface Written {
+  text: string;
+  files?: FileInfo[];
+}
+
+export class ComposerElement extends LitElement {
+  static override properties = { strings: {}, label: {}, accept: {}, buttons: {}, problem: { state: true } };
+
+  declare chat: Chat;
+  declare strings: Strings;
+  declare label: string;
+  declare accept: readonly string[];
+  /** What stands at its end. A button that submits its form sends the message. */
+  declare buttons: unknown;
+  /** Called once the files are uploaded, when the box has been emptied. */
+  declare onWritten: (written: Written) => void;
+  declare problem: string | undefined;
+  readonly #attachments = new Attachments(this);
+  #isWaitingForFiles = false;
+
+  protected override createRenderRoot() {
+    return this;
+  }
+
+  get #box(): HTMLTextAreaElement {
+    return this.querySelector("textarea")!;
+  }
+
+  override focus(options?: FocusOptions): void {
+    this.querySelector("textarea")?.focus(options);
+  }
+
+  attach(files: Iterable<File>): void {
+    this.problem = undefined;
+    this.#attachments.add(files);
+    this.focus();
+  }
+
+  /** Put a message back, before whatever has been typed since. */
+  async restore({ text, files }: Written): Promise<void> {
+    await this.updateComplete;
+    this.#box.value = [text, this.#box.value].filter(Boolean).join("\n");
+    this.#attachments.restore(files);
+    this.focus();
+  }
+
+  override render() {
+    const { strings, accept } = this;
+    const pick = () => this.querySelector("input")!.click();
+    return html`<form class="composer" part="composer" @submit=${this.#submit} @click=${() => (this.problem = undefined)}>
+      ${this.#attachments.render()}
+      ${this.problem ? html`<p class="problem" role="alert">${this.problem}</p>` : nothing}
+      ${accept.length
+        ? html`<button type="button" class="quiet round" aria-label=${strings.attach} @click=${pick}>${icon("attach")}</button>
+            <input type="file" multiple hidden accept=${accept.join()} @change=${this.#onPicked} />`
+        : nothing}
+      <textarea rows="1" dir="auto" aria-label=${this.label} placeholder=${strings.placeholder}
+        enterkeyhint="send" @keydown=${submitOnEnter} @paste=${this.#onPaste}></textarea>
+      ${this.buttons}
+    </form>`;
+  }
+
+  #onPicked = ({ target }: Event): void => {
+    const input = target as HTMLInputElement;
+    this.attach([...input.files!]);
+    input.value = ""; // Or the same file could not be picked again.
+  };
+
+  #onPaste = (event: ClipboardEvent): void => {
+    const { files, types } = event.clipboardData!;
+    // Office programs put a picture of the copied text beside the text itself.
+    if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return;
+    event.preventDefault();
+    this.attach(files);
+  };
+
+  #submit = async (event: SubmitEvent): Promise<void> => {
+    event.preventDefault();
+    if (this.#isWaitingForFiles) return;
+    let files: FileInfo[] | undefined = [];
+    if (!this.#attachments.isEmpty) {
+      this.#isWaitingForFiles = true;
+      files = await this.#attachments.take();
+      this.#isWaitingForFiles = false;
+    }
+    this.problem = files ? undefined : this.strings.fixFiles;
+    const text = this.#box.value.trim();
+    if (!files || !(text || files.length)) return;
+    this.#box.value = "";
+    this.onWritten({ text, files });
+  };
+}

@@ -1,0 +1,140 @@
+"""Keeping a checkpointed agent's memory in step with the transcript, around a background turn."""
+
+import logging
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+
+from thinkwire import events as ev
+from thinkwire.capture.messages import messages_in
+from thinkwire.futures import result_of
+from thinkwire.ids import digest, fresh_id
+from thinkwire.log.batches import Position
+from thinkwire.runs import checkpoints, expiry, rewinding, transitions
+from thinkwire.runs.contents import content_of
+from thinkwire.runs.history import texts_said_in, turns_before
+from thinkwire.runs.run import LiveRun
+from thinkwire.runs.runnables import checkpointed_graph, entry_of
+from thinkwire.stores.contract import Read
+from thinkwire.transcript import FoldedRun
+
+logger = logging.getLogger("thinkwire")
+
+
+class TurnThread:
+    """The graph's thread, as one turn needs it."""
+
+    def __init__(self, live: LiveRun, runnable: object, config: RunnableConfig) -> None:
+        assert live.found
+        self._live = live
+        self._log = live.worker.log
+        self._runnable = runnable
+        self._config = config
+        self._graph = checkpointed_graph(runnable)
+        self._saver = self._graph.checkpointer
+        self._found = live.found.state
+        self._is_resumed = live.found.resumes
+        self._corrections = self._found.corrections
+        thread_id = str(config["configurable"]["thread_id"])
+        self._is_channels = thread_id == live.key
+        # This tells apart the threads of different agents that take turns on one channel.
+        entry = entry_of(runnable)
+        nodes = sorted(getattr(entry, "nodes", ()))
+        self._name = digest(getattr(entry, "name", None), nodes, thread_id)
+
+    async def prepare(self, value: Any, *, adds_users_text: bool) -> tuple[RunnableConfig, Any]:
+        """Loading a thread takes as long as the conversation is, so an intact one is left alone."""
+        found = self._found
+        ttl = self._log.retention.ttl
+        expiring = expiry.Expiry(self._log, ttl) if ttl and self._is_channels else None
+        is_first = found.thread_tags is None and self._is_channels and not self._is_resumed
+        tags = list(found.thread_tags or ())
+        if is_first and expiring:
+            tags = await expiring.before_first_turn(self._live.key, self._saver)
+        if found.pending_rewinds and self._is_channels:
+            await self._take_back(found.pending_rewinds)
+
+        metadata = {}
+        is_empty = False
+        if self._corrections or found.intact_thread != self._name:
+            if checkpoints.can_take_results(self._runnable, value):
+                thread = await checkpoints.alook_at_thread(self._runnable, self._config)
+                is_empty = thread.is_empty
+                unsaved = await self._unsaved_messages(thread, adds_users_text=adds_users_text)
+                value = thread.repairing(value, self._corrections, unsaved)
+            elif is_first or found.pending_rewinds:
+                is_empty = await self._saver.aget_tuple(self._config) is None
+        if self._corrections:
+            metadata[rewinding.CORRECTIONS_TAG] = ev.encode(self._corrections).decode()
+        if is_empty and self._is_channels:
+            tags.append(fresh_id())
+            metadata[expiry.TAG] = tags[-1]
+
+        if self._is_channels and tags != found.thread_tags:
+            self._live.edit(partial(transitions.note_thread_tags, run_id=self._live.id, tags=tags))
+        if tags and expiring:
+            expiring.keep_marker(self._live.key, tags)
+        return merge_configs(self._config, {"metadata": metadata}), value
+
+    def after(self, output: Any) -> str | None:
+        """Returns the thread's name if the turn has left it intact."""
+        if self._corrections and not self._is_resumed:
+            self._live.edit(partial(transitions.forget_corrections, corrections=self._corrections))
+        messages = messages_in(output)
+        return self._name if messages and not checkpoints.unanswered_calls(messages) else None
+
+    async def leave_out(self) -> bool:
+        """Take this turn out of the thread. Returns whether that could be done."""
+        key = self._live.key
+        try:
+            if not await rewinding.start_of(self._saver, key, self._live.id):
+                return False
+            await self._take_back([self._live.id])
+        except Exception:
+            logger.exception("A turn that failed could not be taken out of its thread.")
+            return False
+        return True
+
+    async def _take_back(self, turn_ids: list[str]) -> None:
+        live = self._live
+        await live.lease.until_sure()  # It may erase the thread, which the fence does not cover.
+        undone = await rewinding.rewind_thread(self._graph, live.key, turn_ids)
+        self._corrections = undone | self._corrections
+        note = partial(transitions.note_thread_rewound, run_id=live.id, corrections=undone)
+        await result_of(live.edit(note))
+
+    async def _unsaved_messages(
+        self, thread: checkpoints.GraphThread, *, adds_users_text: bool
+    ) -> list[BaseMessage]:
+        """What the user saw of the turns that were cut short, and the thread does not have."""
+        key = self._live.key
+        after = self._found.unsaved_from
+        if after is None or not self._is_channels or "messages" not in self._graph.channels:
+            return []
+        page, _ = await self._log.read(Read(key))
+        cursor = Position(page.epoch, after).cursor if after else None
+        unsaved: list[BaseMessage] = []
+        for turn in reversed(await turns_before(self._log, key, self._live.id, cursor)):
+            if turn.status == "completed":
+                break
+            is_saved = await self._has_reached_thread(turn)
+            saved_texts = thread.texts_since_user() if is_saved else set()
+            said = [text for text in texts_said_in(turn) if text.strip() not in saved_texts]
+            if said and (is_saved or adds_users_text):
+                unsaved.insert(0, AIMessage("\n\n".join(said)))
+            if is_saved:
+                break  # Its input brought all that was missing before it.
+            if turn.message and adds_users_text:
+                unsaved.insert(0, HumanMessage(await content_of(self._log, key, turn.message)))
+        return unsaved
+
+    async def _has_reached_thread(self, turn: FoldedRun) -> bool:
+        key = self._live.key
+        return bool(
+            turn.status == "paused"
+            or await rewinding.checkpoint_of(self._saver, key, turn.id, source="loop")
+            or not await self._log.is_marked(key, rewinding.tagged_mark(turn.id))
+        )

@@ -1,0 +1,136 @@
+"""A user's message as a stored request, and the one way in which it becomes a turn.
+
+Its text and files are in the log. Its `data` is in a blob, which no route serves.
+"""
+
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+
+from thinkwire import events as ev
+from thinkwire.errors import ChannelBusy
+from thinkwire.ids import digest
+from thinkwire.log.batches import Position
+from thinkwire.log.edits import Draft
+from thinkwire.log.log import Log
+from thinkwire.log.reader import Reader
+from thinkwire.runs import transitions
+from thinkwire.runs.contents import Content
+from thinkwire.runs.invoking import Job
+from thinkwire.runs.rewinding import Replacement
+from thinkwire.runs.turns import Begun, InLine, MakeInput, start_turn
+from thinkwire.runs.worker import Worker
+from thinkwire.stores.contract import Blob, Read
+
+WhenBusy = Literal["reject", "queue", "interrupt"]
+
+
+@dataclass(frozen=True)
+class TurnMessage:
+    """What hooks find at `request.state.message`."""
+
+    id: str
+    text: str
+    files: list[ev.File] = field(default_factory=list)
+    data: dict[str, Any] = field(default_factory=dict)
+    content: Content | None = None
+    """For the `input` hook: the text and the files, as a `HumanMessage` takes them."""
+
+    def shown(self) -> ev.Message:
+        return ev.Message(self.id, self.text, self.files or None)
+
+
+@dataclass(frozen=True)
+class TurnRequest:
+    run_id: str
+    is_retried: bool
+    """Whether its run id comes from the sender's id for it, so that a retry has the same."""
+    message: TurnMessage
+    when_busy: WhenBusy = "reject"
+    replacement: Replacement | None = None
+    only_retries: bool = False
+    """It may replace nothing but a last turn that failed."""
+
+
+def run_id_for(key: str, request_id: str) -> str:
+    return digest(key, request_id)
+
+
+async def stored_message(log: Log, key: str, run_id: str, shown: ev.Message) -> TurnMessage:
+    data = await log.blob(key, transitions.data_blob(run_id))
+    return TurnMessage(shown.id, shown.text, shown.files or [], msgspec.json.decode(data or b"{}"))
+
+
+async def latest_message(log: Log, key: str) -> TurnMessage:
+    page, state = await log.read(Read(key))
+    if state.turn:
+        cursor = Position(page.epoch, state.turn.after).cursor if state.turn.after else None
+        async with aclosing(Reader(log, key, cursor).backlog()) as events:
+            async for event in events:
+                if isinstance(event, ev.RunStart) and event.run_id == state.turn.run_id:
+                    shown = event.message or ev.Message(event.run_id, "")
+                    return await stored_message(log, key, event.run_id, shown)
+    return TurnMessage("", "")
+
+
+async def send(
+    worker: Worker, key: str, job: Job, request: TurnRequest, make_input: MakeInput
+) -> None:
+    sending = _Sending(request, job.name, make_input)
+    await start_turn(
+        worker, key, job, sending.accept, run_id=request.run_id, is_retried=request.is_retried
+    )
+
+
+class _Sending:
+    def __init__(self, request: TurnRequest, name: str | None, make_input: MakeInput) -> None:
+        self._request = request
+        self._message = request.message.shown()
+        self._data = ev.encode(request.message.data) if request.message.data else None
+        self._name = name
+        self._make_input = make_input
+
+    def accept(self, draft: Draft, run_id: str) -> Begun | InLine | None:
+        state = draft.state
+        request = self._request
+        if run_id == state.last_turn or run_id in state.runs:
+            return None
+        if self._data:
+            draft.store_blob(Blob(transitions.data_blob(run_id), self._data))
+        is_free = transitions.is_free(state)
+        if request.when_busy == "queue" and (state.pauses or not is_free):
+            transitions.enqueue(draft, run_id, self._message)
+            self._mark_as_taken(draft, run_id)
+            return InLine(self._prepare, is_awaited=False)
+        if is_free and not request.replacement:
+            return self._begin(None, draft, run_id)
+        # A rewind is planned only once it is first in line, when no other turn can come between.
+        interrupts = request.when_busy == "interrupt"
+        transitions.go_first(draft, run_id, self._message, interrupts=interrupts)
+        return InLine(self._prepare, is_awaited=True)
+
+    async def _prepare(self) -> Callable[[Draft, str], Begun]:
+        replacement = self._request.replacement
+        if replacement is None:
+            return partial(self._begin, None)
+        await replacement.catch_up()
+        if self._request.only_retries and not replacement.is_a_last_turn_that_failed:
+            raise ChannelBusy("Another message came first, so this one can't be retried.")
+        return partial(self._begin, await replacement.plan())
+
+    def _begin(self, plan: transitions.Rewind | None, draft: Draft, run_id: str) -> Begun:
+        if plan:
+            if draft.state.last_turn not in plan.run_ids:
+                raise ChannelBusy("Another message came first. Try again.")
+            transitions.rewind(draft, plan)
+        self._mark_as_taken(draft, run_id)
+        found = transitions.begin_turn(draft, run_id, self._name, self._message)
+        return Begun(found, self._make_input)
+
+    def _mark_as_taken(self, draft: Draft, run_id: str) -> None:
+        if self._request.is_retried:
+            draft.mark(run_id)

@@ -1,0 +1,170 @@
+"""Taking a user's files, a piece at a time, and expiring those that no message uses."""
+
+import asyncio
+import codecs
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+
+from thinkwire import events as ev
+from thinkwire.capture.attachments import new_file
+from thinkwire.errors import (
+    ChannelDamaged,
+    FileNotAccepted,
+    FileTooLarge,
+    StoreUnavailable,
+    TooManyUploads,
+)
+from thinkwire.ids import digest
+from thinkwire.log.files import PIECE_BYTES, description_blob, piece_blob
+from thinkwire.log.log import Log
+from thinkwire.log.records import UNSENT_SECONDS
+from thinkwire.log.state import Upload, decode_state
+from thinkwire.runs import transitions
+from thinkwire.runs.contents import is_text
+from thinkwire.stores.contract import folder_of
+
+FILE_BYTES = 20 * 2**20
+"""What most providers take."""
+
+_LEDGERS = "!uploads"
+"""No user's folder has this name, since those are quoted."""
+_SWEEP_SECONDS = 600
+_TOO_LARGE = "A file may hold 20 MB at most."
+
+
+class Uploads:
+    def __init__(self, log: Log, accept: Iterable[str]) -> None:
+        kinds = accept.split(",") if isinstance(accept, str) else accept
+        self.accept = [str(kind).strip().lower() for kind in kinds]
+        for kind in self.accept:
+            if kind.count("/") != 1:
+                raise ValueError(f"accept takes media types, such as 'image/*', not {kind!r}.")
+        self._log = log
+
+    async def take(
+        self,
+        key: str,
+        name: str,
+        media_type: str | None,
+        chunks: AsyncIterable[bytes],
+        announced_size: int | None,
+    ) -> ev.File:
+        file = self._checked(name, media_type)
+        assert file.id
+        most_bytes = FILE_BYTES if announced_size is None else announced_size
+        if most_bytes > FILE_BYTES:
+            raise FileTooLarge(_TOO_LARGE)
+        try:
+            begin = partial(transitions.begin_upload, file_id=file.id, most_bytes=most_bytes)
+            await self._log.request(key, begin)
+            await self._count(file.id, Upload(key, most_bytes, time.time() + UNSENT_SECONDS))
+            file.size = await self._store_pieces(key, file, chunks)
+            store = partial(transitions.store_piece, file_id=file.id, blob=description_blob(file))
+            await self._log.request(key, store)
+        except BaseException:
+            self._log.edit(key, partial(transitions.drop_if_unsent, file_id=file.id))
+            raise
+        if file.size < most_bytes:
+            await self._count(file.id, Upload(key, file.size, time.time() + UNSENT_SECONDS))
+        return file
+
+    async def discard(self, key: str, file_id: str) -> None:
+        await self._log.request(key, partial(transitions.drop_if_unsent, file_id=file_id))
+
+    async def sweep_for_ever(self) -> None:
+        while True:
+            with suppress(StoreUnavailable, ChannelDamaged):  # The log has said so already.
+                await self._sweep()
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _sweep(self) -> None:
+        before = None
+        while True:
+            ledgers = await self._log.channels(_LEDGERS, before, 100)
+            if not ledgers:
+                return
+            for ledger in ledgers:
+                uploads = decode_state(ledger.state).uploads.values()
+                if any(upload.until <= time.time() for upload in uploads):
+                    await self._tidy(ledger.channel)
+            before = ledgers[-1].touched
+
+    def _checked(self, name: str, media_type: str | None) -> ev.File:
+        if not self.accept:
+            raise FileNotAccepted("This chat takes no files.")
+        says_nothing = (media_type or "").strip().lower() == "application/octet-stream"
+        try:
+            file = new_file(name, None if says_nothing else media_type, 0)
+        except ValueError as error:
+            raise FileNotAccepted(str(error)) from None
+        if not any(fnmatchcase(file.media_type or "", kind) for kind in self.accept):
+            raise FileNotAccepted(
+                f"{file.name} is of the type {file.media_type}, and this chat takes only "
+                f"{', '.join(self.accept)}."
+            )
+        return file
+
+    async def _store_pieces(self, key: str, file: ev.File, chunks: AsyncIterable[bytes]) -> int:
+        """Each piece is stored before the next is read, so an upload holds little memory."""
+        assert file.id
+        size = 0
+        checker = codecs.getincrementaldecoder("utf-8")() if is_text(file.media_type) else None
+        try:
+            async for piece in _in_pieces(chunks):
+                if size + len(piece) > FILE_BYTES:
+                    raise FileTooLarge(_TOO_LARGE)
+                if checker:
+                    checker.decode(piece)
+                blob = piece_blob(file.id, size, piece)
+                await self._log.request(
+                    key, partial(transitions.store_piece, file_id=file.id, blob=blob)
+                )
+                size += len(piece)
+                await asyncio.sleep(0)  # A store in memory never makes us wait.
+            if checker:
+                checker.decode(b"", final=True)
+        except UnicodeDecodeError:
+            raise FileNotAccepted(
+                f"{file.name} is not text in UTF-8. Save it as UTF-8, and attach it again."
+            ) from None
+        if not size:
+            raise FileNotAccepted(f"{file.name} is empty.")
+        return size
+
+    async def _count(self, file_id: str, upload: Upload) -> None:
+        """Where there are no users, each channel has a ledger."""
+        ledger = f"{_LEDGERS}/{digest(folder_of(upload.channel) or upload.channel)}"
+        add = partial(transitions.add_to_ledger, file_id=file_id, upload=upload)
+        try:
+            await self._log.request(ledger, add)
+        except TooManyUploads:
+            await self._tidy(ledger)
+            await self._log.request(ledger, add)
+
+    async def _tidy(self, ledger: str) -> None:
+        """Drop the files that have expired, and forget those that are no longer unsent."""
+        uploads = (await self._log.state(ledger)).uploads
+        settled = await asyncio.gather(*map(self._is_settled, uploads, uploads.values()))
+        file_ids = [file_id for file_id, is_done in zip(uploads, settled, strict=True) if is_done]
+        await self._log.request(ledger, partial(transitions.remove_from_ledger, file_ids=file_ids))
+
+    async def _is_settled(self, file_id: str, upload: Upload) -> bool:
+        with suppress(ChannelDamaged):
+            if upload.until > time.time():
+                return file_id not in (await self._log.state(upload.channel)).unsent
+            await self.discard(upload.channel, file_id)
+        return True
+
+
+async def _in_pieces(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    held = bytearray()
+    async for chunk in chunks:
+        held += chunk
+        while len(held) >= PIECE_BYTES:
+            yield bytes(held[:PIECE_BYTES])
+            del held[:PIECE_BYTES]
+    if held:
+        yield bytes(held)
