@@ -2,6 +2,7 @@
 
 import secrets
 import tempfile
+from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx
@@ -54,15 +55,21 @@ async def _reopening_withdrawn(store: str, turns: int) -> float:
 
 
 async def _up_and_down(store: str, size: int) -> float:
-    data = secrets.token_bytes(size)
+    chunk = secrets.token_bytes(50_000)
+
+    async def chunks() -> AsyncIterator[bytes]:
+        for _ in range(size // len(chunk)):
+            yield chunk
+
     async with _serving(store) as client:
 
         async def move() -> None:
             path = f"/channels/{secrets.token_hex(8)}/files"
-            file = (await client.put(f"{path}?name=a.pdf", content=data)).json()
-            assert (await client.get(f"{path}/{file['id']}")).content == data
+            file = (await client.put(f"{path}?name=a.pdf", content=chunks())).json()
+            async with client.stream("GET", f"{path}/{file['id']}") as response:
+                assert sum([len(piece) async for piece in response.aiter_raw()]) == size
 
-        return await timed(move, 5)
+        return await timed(move, 9)
 
 
 async def edits_and_files(scale: float) -> list[Row]:

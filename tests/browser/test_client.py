@@ -140,4 +140,4 @@ async def test_it_gets_through_a_401_a_502_and_a_silent_line(hub):
 async def test_the_fold_skips_an_event_of_a_later_release():
     event = {"type": "applause", "run_id": "r", "ts": 1, "cursor": "e-1"}
     given = [{"start": folded([]), "events": [event]}]
-    assert await node("fold.mjs", given=given) == [{"cursor": "e-1", "runs": []}]
+    assert await node("fold.mjs", given=given) == [{"cursor": "e-1", "runs": [], "queued": []}]

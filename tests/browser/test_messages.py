@@ -46,9 +46,9 @@ async def test_an_edit_replaces_what_follows(page):
     for text in ("hello", "card 4111", "thanks"):
         await say(page, text)
     await expect(answer(page)).to_have_text("THANKS")
-    await button(page, "Edit").nth(1).click()
+    await button(page, "Edit message").nth(1).click()
     await page.keyboard.press("Escape")
-    await expect(button(page, "Edit").nth(1)).to_be_focused()
+    await expect(button(page, "Edit message").nth(1)).to_be_focused()
     await page.keyboard.press("Enter")
     await expect(page.get_by_label("Your edit")).to_have_value("card 4111")
     await page.keyboard.type(", no: X")
@@ -61,7 +61,7 @@ async def test_an_edit_replaces_what_follows(page):
 
 async def test_an_edit_that_is_refused_keeps_its_text(page):
     await say(page, "hello")
-    await button(page, "Edit").click()
+    await button(page, "Edit message").click()
     await page.get_by_label("Your edit").fill("Much work")
     await page.route("**/messages", lambda route: route.abort())
     await page.keyboard.press("Enter")
@@ -122,7 +122,7 @@ async def test_files_come_by_button_paste_and_drop(page):
     blocks = page.chat.model.prompts[0][0].content
     assert [block["type"] for block in blocks] == ["image", "text", "text", "text"]
 
-    await button(page, "Edit").click()
+    await button(page, "Edit message").click()
     await button(page, "Remove <b>a.csv").click()
     await page.locator(".editor").get_by_role("button", name="Send").click()
     await expect(page.locator(".message .file")).to_have_count(2)

@@ -107,4 +107,16 @@ async def test_a_queue_whose_worker_is_gone_says_so_and_blocks_nothing(make_hub,
         await arrival(hub, "run_end")
     assert (unqueued.message_id, unqueued.reason) == ("m", "lost")
     async with chatting(hub) as chat:
-        assert queued(await chat.say("a")) == []
+        assert (await chat.say("again", id="m")).runs[-1].answer == "AGAIN"
+
+
+async def test_an_input_hook_sees_the_turns_that_were_ahead_of_its_message(hub):
+    async def build(request, channel_id, text):
+        earlier = [run.message.text for run in (await hub.transcript(channel_id)).runs]
+        return {"messages": [*earlier, text]}
+
+    async with chatting(hub, input=build) as chat:
+        for text in ("hang", "a", "b"):
+            await chat.say(text, when_busy="queue")
+        await chat.say("c", when_busy="interrupt")
+        assert chat.prompt == ["hang", "c", "a", "b"]

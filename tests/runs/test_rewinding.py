@@ -9,6 +9,7 @@ from langchain.agents import middleware
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import END, START, MessagesState, StateGraph
 
 from tests.capture.test_withdrawals import guarded, raising
 from tests.stores.formats import recording
@@ -44,7 +45,13 @@ def nested(model, tools, checkpointer):
     return pipeline(checkpointer, inner=agent(model, tools))
 
 
-HOSTS = pytest.mark.parametrize("make", [agent, nested, create_deep_agent])
+def nested_with_its_own_memory(model, tools, checkpointer):
+    return pipeline(checkpointer, inner=agent(model, tools, checkpointer=checkpointer and True))
+
+
+HOSTS = pytest.mark.parametrize(
+    "make", [agent, nested, nested_with_its_own_memory, create_deep_agent]
+)
 
 
 @HOSTS
@@ -178,3 +185,26 @@ async def test_an_edit_of_a_live_turn_needs_interrupt(hub):
         assert (await chat.post("a", replaces="hang")).status_code == 409
         await chat.say("a", replaces="hang", when_busy="interrupt")
         assert (await chat.texts(), chat.prompt) == (["a"], ["a"])
+
+
+async def test_a_subgraphs_own_memory_is_emptied_if_it_began_in_a_replaced_turn(hub, saver):
+    def make(model, tools, checkpointer):
+        inner = agent(model, tools, checkpointer=checkpointer and True)
+        graph = StateGraph(MessagesState).add_node("inner", inner)
+        graph.add_conditional_edges(
+            START, lambda s: END if s["messages"][-1].text == "a" else "inner"
+        )
+        return graph.compile(checkpointer)
+
+    async with chatting(hub, saver, make=make) as chat:
+        for text in ("a", "mark"):
+            await chat.say(text)
+        await chat.say("b", replaces="mark")
+        assert chat.prompt == ["a", "b"]
+
+
+async def test_an_edit_may_keep_its_messages_id(hub):
+    async with chatting(hub) as chat:
+        await chat.say("a")
+        await chat.say("b", id="a", replaces="a")
+        assert await chat.texts() == ["b"]

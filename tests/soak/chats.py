@@ -105,16 +105,11 @@ class Chat:
         self._verify_memory(runs, await saver.aget({"configurable": {"thread_id": self.channel}}))
 
     def _verify_memory(self, runs, checkpoint):
-        """A turn that was cut short may have left only the start of itself."""
+        """What a turn that was cut short has left unsaved, the next one that completes adds."""
         messages = checkpoint["channel_values"].get("messages", []) if checkpoint else []
         recalled = [message.text for message in messages]
+        shown, certain = [], 0
         for run in runs:
-            shown = [run.message.text, *(step.text for step in run.steps if step.status == "ok")]
-            for text in shown:
-                if recalled and recalled[0] == text:
-                    recalled.pop(0)
-                else:
-                    assert run.status != "completed", (self.channel, text, recalled)
-                    self._counts["cut short before a checkpoint"] += 1
-                    break
-        assert not recalled, (self.channel, recalled)
+            shown += [run.message.text, *(step.text for step in run.steps if step.text)]
+            certain = len(shown) if run.status == "completed" else certain
+        assert recalled == shown[: max(len(recalled), certain)], (self.channel, recalled, shown)

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from tests.support.agents import HI, agent
 from tests.support.logs import arrival, logged, one, text
 from tests.support.servers import (
     ROOT,

@@ -196,3 +196,14 @@ async def test_an_input_hook_is_given_the_content(hub):
     async with chatting(hub, accept=ACCEPT, input=build) as chat:
         await chat.say("a", files=[await upload(chat)])
     assert [block["type"] for block in chat.model.prompts[0][0].content] == ["image", "text"]
+
+
+@pytest.mark.parametrize("saver", [None, InMemorySaver])
+async def test_a_file_that_is_removed_while_it_is_sent_fails_only_its_own_turn(hub, saver):
+    async def remove(request, channel_id, text):
+        for file in request.state.message.files:
+            await chat.client.delete(f"/channels/c/files/{file.id}")
+
+    async with chatting(hub, saver and saver(), accept=ACCEPT, config=remove) as chat:
+        await chat.say("a", files=[await upload(chat)])
+        assert [run.status for run in (await chat.say("b")).runs] == ["failed", "completed"]

@@ -61,7 +61,7 @@ export class TurnElement extends LitElement {
 
   #message(message: Message) {
     const { chat, strings } = this;
-    const edit = html`<button class="quiet edit" @click=${() => this.#edit(message)}>${icon("edit")}${strings.editMessage}</button>`;
+    const edit = html`<button class="quiet edit" aria-label=${strings.editMessage} @click=${() => this.#edit(message)}>${icon("edit")}${strings.edit}</button>`;
     return messageView(message, chat, strings, edit);
   }
 

@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 from thinkwire import events as ev
+from thinkwire.errors import ChannelDamaged
 from thinkwire.log.files import read_pieces
 from thinkwire.log.log import Log
 
@@ -32,6 +33,14 @@ async def content_of(log: Log, key: str, message: ev.Message) -> Content:
     if all(block["type"] == "text" for block in blocks):
         return "".join(block["text"] for block in blocks)
     return blocks
+
+
+async def earlier_content_of(log: Log, key: str, message: ev.Message) -> Content:
+    """A file that is gone has failed its own turn, and must not fail every later one."""
+    try:
+        return await content_of(log, key, message)
+    except ChannelDamaged:
+        return f"[Its files are no longer there.] {message.text}"
 
 
 def _block(file: ev.File, data: bytes) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from thinkwire import events as ev
 from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
-from thinkwire.runs.contents import content_of
+from thinkwire.runs.contents import earlier_content_of
 from thinkwire.transcript import Fold, FoldedReply, FoldedRun, Transcript
 
 _CACHED_CHARACTERS = 16 * 2**20
@@ -69,7 +69,7 @@ class Histories:
             self.forget(next(iter(self._recent)))
         messages: list[BaseMessage] = []
         for message, said in list(known.turns.values()):
-            messages.append(HumanMessage(await content_of(self._log, key, message)))
+            messages.append(HumanMessage(await earlier_content_of(self._log, key, message)))
             if said:
                 messages.append(AIMessage(said))
         return messages

@@ -14,7 +14,7 @@ from thinkwire.futures import result_of
 from thinkwire.ids import digest, fresh_id
 from thinkwire.log.batches import Position
 from thinkwire.runs import checkpoints, expiry, rewinding, transitions
-from thinkwire.runs.contents import content_of
+from thinkwire.runs.contents import earlier_content_of
 from thinkwire.runs.history import texts_said_in, turns_before
 from thinkwire.runs.run import LiveRun
 from thinkwire.runs.runnables import checkpointed_graph, entry_of
@@ -39,45 +39,53 @@ class TurnThread:
         self._is_resumed = live.found.resumes
         self._corrections = self._found.corrections
         thread_id = str(config["configurable"]["thread_id"])
-        self._is_channels = thread_id == live.key
+        self._belongs_to_channel = thread_id == live.key
+        ttl = self._log.retention.ttl
+        self._expiry = expiry.Expiry(self._log, ttl) if ttl else None
         # This tells apart the threads of different agents that take turns on one channel.
         entry = entry_of(runnable)
         nodes = sorted(getattr(entry, "nodes", ()))
         self._name = digest(getattr(entry, "name", None), nodes, thread_id)
 
     async def prepare(self, value: Any, *, adds_users_text: bool) -> tuple[RunnableConfig, Any]:
-        """Loading a thread takes as long as the conversation is, so an intact one is left alone."""
+        """Bring it in step with the transcript. Returns the config and input to call it with."""
         found = self._found
-        ttl = self._log.retention.ttl
-        expiring = expiry.Expiry(self._log, ttl) if ttl and self._is_channels else None
-        is_first = found.thread_tags is None and self._is_channels and not self._is_resumed
-        tags = list(found.thread_tags or ())
-        if is_first and expiring:
-            tags = await expiring.before_first_turn(self._live.key, self._saver)
-        if found.pending_rewinds and self._is_channels:
+        tags = await self._expiry_tags()
+        if found.pending_rewinds and self._belongs_to_channel:
             await self._take_back(found.pending_rewinds)
-
-        metadata = {}
         is_empty = False
+        # Loading a thread takes as long as the conversation is, so an intact one is left alone.
         if self._corrections or found.intact_thread != self._name:
             if checkpoints.can_take_results(self._runnable, value):
                 thread = await checkpoints.alook_at_thread(self._runnable, self._config)
                 is_empty = thread.is_empty
                 unsaved = await self._unsaved_messages(thread, adds_users_text=adds_users_text)
                 value = thread.repairing(value, self._corrections, unsaved)
-            elif is_first or found.pending_rewinds:
+            elif self._is_first_turn or found.pending_rewinds:
                 is_empty = await self._saver.aget_tuple(self._config) is None
+        metadata = self._tag_for_expiry(tags, is_empty) if self._belongs_to_channel else {}
         if self._corrections:
             metadata[rewinding.CORRECTIONS_TAG] = ev.encode(self._corrections).decode()
-        if is_empty and self._is_channels:
-            tags.append(fresh_id())
-            metadata[expiry.TAG] = tags[-1]
-
-        if self._is_channels and tags != found.thread_tags:
-            self._live.edit(partial(transitions.note_thread_tags, run_id=self._live.id, tags=tags))
-        if tags and expiring:
-            expiring.keep_marker(self._live.key, tags)
         return merge_configs(self._config, {"metadata": metadata}), value
+
+    @property
+    def _is_first_turn(self) -> bool:
+        return self._found.thread_tags is None and self._belongs_to_channel and not self._is_resumed
+
+    async def _expiry_tags(self) -> list[str]:
+        if self._is_first_turn and self._expiry:
+            return await self._expiry.before_first_turn(self._live.key, self._saver)
+        return list(self._found.thread_tags or ())
+
+    def _tag_for_expiry(self, tags: list[str], is_empty: bool) -> dict[str, str]:
+        """Returns the metadata by which a thread that begins with this turn is known as ours."""
+        metadata = {expiry.TAG: fresh_id()} if is_empty else {}
+        tags = [*tags, *metadata.values()]
+        if tags != self._found.thread_tags:
+            self._live.edit(partial(transitions.note_thread_tags, run_id=self._live.id, tags=tags))
+        if tags and self._expiry:
+            self._expiry.keep_marker(self._live.key, tags)
+        return metadata
 
     def after(self, output: Any) -> str | None:
         """Returns the thread's name if the turn has left it intact."""
@@ -112,7 +120,7 @@ class TurnThread:
         """What the user saw of the turns that were cut short, and the thread does not have."""
         key = self._live.key
         after = self._found.unsaved_from
-        if after is None or not self._is_channels or "messages" not in self._graph.channels:
+        if after is None or not self._belongs_to_channel or "messages" not in self._graph.channels:
             return []
         page, _ = await self._log.read(Read(key))
         cursor = Position(page.epoch, after).cursor if after else None
@@ -128,7 +136,9 @@ class TurnThread:
             if is_saved:
                 break  # Its input brought all that was missing before it.
             if turn.message and adds_users_text:
-                unsaved.insert(0, HumanMessage(await content_of(self._log, key, turn.message)))
+                unsaved.insert(
+                    0, HumanMessage(await earlier_content_of(self._log, key, turn.message))
+                )
         return unsaved
 
     async def _has_reached_thread(self, turn: FoldedRun) -> bool:

@@ -3,7 +3,7 @@
 Its text and files are in the log. Its `data` is in a blob, which no route serves.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,11 +22,12 @@ from thinkwire.runs import transitions
 from thinkwire.runs.contents import Content
 from thinkwire.runs.invoking import Job
 from thinkwire.runs.rewinding import Replacement
-from thinkwire.runs.turns import Begun, InLine, MakeInput, start_turn
+from thinkwire.runs.turns import Begun, InLine, MakeInput, given, start_turn
 from thinkwire.runs.worker import Worker
 from thinkwire.stores.contract import Blob, Read
 
 WhenBusy = Literal["reject", "queue", "interrupt"]
+LateInput = Callable[[], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class TurnMessage:
     text: str
     files: list[ev.File] = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)
+    replaces: str | None = None
     content: Content | None = None
     """For the `input` hook: the text and the files, as a `HumanMessage` takes them."""
 
@@ -47,12 +49,14 @@ class TurnMessage:
 @dataclass(frozen=True)
 class TurnRequest:
     run_id: str
-    is_retried: bool
-    """Whether its run id comes from the sender's id for it, so that a retry has the same."""
+    has_senders_id: bool
+    """Whether its run id comes from the sender's id for it, so that it is safe to send twice."""
     message: TurnMessage
+    stored_data: bytes | None
+    """Its `data`, encoded before any hook could change it."""
     when_busy: WhenBusy = "reject"
     replacement: Replacement | None = None
-    only_retries: bool = False
+    retries_a_failure: bool = False
     """It may replace nothing but a last turn that failed."""
 
 
@@ -78,21 +82,33 @@ async def latest_message(log: Log, key: str) -> TurnMessage:
 
 
 async def send(
-    worker: Worker, key: str, job: Job, request: TurnRequest, make_input: MakeInput
+    worker: Worker,
+    key: str,
+    job: Job,
+    request: TurnRequest,
+    make_input: MakeInput,
+    late_input: LateInput | None,
 ) -> None:
-    sending = _Sending(request, job.name, make_input)
+    sending = _Sending(request, job.name, make_input, late_input)
     await start_turn(
-        worker, key, job, sending.accept, run_id=request.run_id, is_retried=request.is_retried
+        worker, key, job, sending.accept, run_id=request.run_id, is_retried=request.has_senders_id
     )
 
 
 class _Sending:
-    def __init__(self, request: TurnRequest, name: str | None, make_input: MakeInput) -> None:
+    def __init__(
+        self,
+        request: TurnRequest,
+        name: str | None,
+        make_input: MakeInput,
+        late_input: LateInput | None,
+    ) -> None:
         self._request = request
         self._message = request.message.shown()
-        self._data = ev.encode(request.message.data) if request.message.data else None
+        self._data = request.stored_data
         self._name = name
         self._make_input = make_input
+        self._late_input = late_input
 
     def accept(self, draft: Draft, run_id: str) -> Begun | InLine | None:
         state = draft.state
@@ -104,9 +120,8 @@ class _Sending:
         is_free = transitions.is_free(state)
         if request.when_busy == "queue" and (state.pauses or not is_free):
             transitions.enqueue(draft, run_id, self._message)
-            self._mark_as_taken(draft, run_id)
             return InLine(self._prepare, is_awaited=False)
-        if is_free and not request.replacement:
+        if is_free and not (request.replacement or self._late_input):
             return self._begin(None, draft, run_id)
         # A rewind is planned only once it is first in line, when no other turn can come between.
         interrupts = request.when_busy == "interrupt"
@@ -114,11 +129,14 @@ class _Sending:
         return InLine(self._prepare, is_awaited=True)
 
     async def _prepare(self) -> Callable[[Draft, str], Begun]:
+        if self._late_input:
+            self._make_input = given(await self._late_input())
+            self._late_input = None
         replacement = self._request.replacement
         if replacement is None:
             return partial(self._begin, None)
         await replacement.catch_up()
-        if self._request.only_retries and not replacement.is_a_last_turn_that_failed:
+        if self._request.retries_a_failure and not replacement.is_a_last_turn_that_failed:
             raise ChannelBusy("Another message came first, so this one can't be retried.")
         return partial(self._begin, await replacement.plan())
 
@@ -127,10 +145,7 @@ class _Sending:
             if draft.state.last_turn not in plan.run_ids:
                 raise ChannelBusy("Another message came first. Try again.")
             transitions.rewind(draft, plan)
-        self._mark_as_taken(draft, run_id)
+        if self._request.has_senders_id:
+            draft.mark(run_id)
         found = transitions.begin_turn(draft, run_id, self._name, self._message)
         return Begun(found, self._make_input)
-
-    def _mark_as_taken(self, draft: Draft, run_id: str) -> None:
-        if self._request.is_retried:
-            draft.mark(run_id)

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.checkpoint.base import CheckpointTuple, empty_checkpoint
 
 from thinkwire import events as ev
 from thinkwire.errors import CannotRewind, UnknownMessage
@@ -73,16 +73,19 @@ class Replacement:
         )
 
     async def _first_in_thread(self, saver: Saver) -> str | None:
-        """Raises unless the thread can follow, since the page alone must never be rewound."""
+        """`None` if the thread has none of the turns.
+
+        Raises if it may have one that we can't find, since the page alone must never be rewound.
+        """
         for turn in self.turns:
             if await start_of(saver, self._key, turn.id):
                 return turn.id
-            is_untraced = (
+            wrote_nothing = (
                 turn.status not in ("completed", "paused")
                 and await self._log.is_marked(self._key, tagged_mark(turn.id))
                 and not await checkpoint_of(saver, self._key, turn.id)
             )
-            if not is_untraced and await saver.aget_tuple(_thread(self._key)):
+            if not wrote_nothing and await saver.aget_tuple(_thread(self._key)):
                 raise CannotRewind(
                     "The assistant's memory can't be taken back to this message. Send a new one."
                 )
@@ -97,11 +100,30 @@ async def rewind_thread(graph: Any, key: str, turn_ids: Sequence[str]) -> dict[s
     if start is None:
         return {}
     if start.parent_config:
+        for namespace, subgraph in graph.get_subgraphs(recurse=True):
+            if subgraph.checkpointer is True:
+                await _rewind_subgraph(graph, _thread(key, namespace), start.checkpoint["id"])
         await graph.aupdate_state(start.parent_config, None, as_node="__copy__")
     else:
         await erase_thread(saver, key)
     undone = str(start.metadata.get(CORRECTIONS_TAG) or "{}")
     return msgspec.json.decode(undone, type=dict[str, str | None])
+
+
+async def _rewind_subgraph(graph: Any, thread: RunnableConfig, checkpoint_id: str) -> None:
+    """It keeps a memory of its own from turn to turn. Checkpoints' ids are in order of time."""
+    saver = graph.checkpointer
+    latest = await saver.aget_tuple(thread)
+    if latest is None or latest.checkpoint["id"] < checkpoint_id:
+        return
+    before: RunnableConfig = {"configurable": {"checkpoint_id": checkpoint_id}}
+    earlier = [saved async for saved in saver.alist(thread, before=before, limit=1)]
+    if earlier:
+        await graph.aupdate_state(earlier[0].config, None, as_node="__copy__")
+    else:
+        empty = empty_checkpoint()
+        empty["v"] = latest.checkpoint["v"]
+        await saver.aput(thread, empty, {"source": "fork", "step": -1}, {})
 
 
 async def checkpoint_of(
@@ -121,8 +143,8 @@ async def start_of(saver: Saver, key: str, turn_id: str) -> CheckpointTuple | No
     return None if is_pruned else start
 
 
-def _thread(key: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": key, "checkpoint_ns": ""}}
+def _thread(key: str, namespace: str = "") -> RunnableConfig:
+    return {"configurable": {"thread_id": key, "checkpoint_ns": namespace}}
 
 
 def _files_of(runs: Iterable[FoldedRun]) -> Iterator[ev.File]:

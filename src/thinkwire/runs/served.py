@@ -11,12 +11,13 @@ from thinkwire import events as ev
 from thinkwire.errors import CannotRewind, FileNotAccepted, UnknownFile
 from thinkwire.ids import fresh_id
 from thinkwire.log.files import describe
-from thinkwire.runs import inputs
+from thinkwire.runs import inputs, transitions
 from thinkwire.runs.contents import content_of, is_text
 from thinkwire.runs.expiry import Expiry
 from thinkwire.runs.history import Histories
 from thinkwire.runs.invoking import Job
 from thinkwire.runs.messages import (
+    LateInput,
     TurnMessage,
     TurnRequest,
     WhenBusy,
@@ -29,6 +30,7 @@ from thinkwire.runs.rewinding import Replacement
 from thinkwire.runs.runnables import checkpointer_of
 from thinkwire.runs.uploads import Uploads
 from thinkwire.runs.worker import Worker
+from thinkwire.stores.contract import Read
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Arguments:
     config: RunnableConfig | None = None
     context: Any = None
     input: Any = None
+    late_input: LateInput | None = None
+    """In place of `input`, to be called just before the turn begins."""
 
 
 @dataclass(frozen=True)
@@ -109,8 +113,15 @@ class ServedAgent:
 
     async def known_run(self, key: str, request_id: str | None) -> str | None:
         """The run that a request with this id has had already."""
-        run_id = run_id_for(key, request_id) if request_id else None
-        return run_id if run_id and await self._log.is_marked(key, run_id) else None
+        if request_id is None:
+            return None
+        run_id = run_id_for(key, request_id)
+        page, state = await self._log.read_settled(Read(key, marks=(run_id,)))
+        return run_id if page.marks or run_id in state.places() else None
+
+    async def would_wait(self, key: str) -> bool:
+        state = await self._log.state(key)
+        return bool(state.pauses) or not transitions.is_free(state)
 
     async def request_for(self, key: str, sent: SentMessage) -> TurnRequest:
         """Look up its files, and the message that it replaces. This changes nothing."""
@@ -122,18 +133,24 @@ class ServedAgent:
             turn = replacement.turns[0]
             assert turn.message
             message = await stored_message(self._log, key, turn.id, turn.message)
-            message = replace(message, data=sent.data or message.data)
+            message = replace(message, data=message.data if sent.data is None else sent.data)
         else:
             files = [await self._file(key, file_id) for file_id in sent.file_ids]
             message_id = sent.message_id or sent.request_id or run_id
             message = TurnMessage(message_id, sent.text or "", files, sent.data or {})
+        message = replace(message, replaces=sent.replaces)
         if self._shape is None:
             message = replace(message, content=await content_of(self._log, key, message.shown()))
-        only_retries = bool(
-            replacement and sent.is_repeat and replacement.is_a_last_turn_that_failed
-        )
         return TurnRequest(
-            run_id, bool(sent.request_id), message, sent.when_busy, replacement, only_retries
+            run_id=run_id,
+            has_senders_id=bool(sent.request_id),
+            message=message,
+            stored_data=ev.encode(message.data) if message.data else None,
+            when_busy=sent.when_busy,
+            replacement=replacement,
+            retries_a_failure=bool(
+                replacement and sent.is_repeat and replacement.is_a_last_turn_that_failed
+            ),
         )
 
     async def send(self, key: str, request: TurnRequest, arguments: Arguments) -> None:
@@ -145,7 +162,8 @@ class ServedAgent:
             earlier = [] if self._remembers else await self._histories.before(key, run_id)
             return shape(earlier, await content_of(self._log, key, request.message.shown()))
 
-        await send(self._worker, key, self.job(key, arguments), request, make_input)
+        job = self.job(key, arguments)
+        await send(self._worker, key, job, request, make_input, arguments.late_input)
 
     async def latest_message(self, key: str) -> TurnMessage:
         return await latest_message(self._log, key)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import logging
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
@@ -24,6 +25,8 @@ from thinkwire.runs.rewinding import tagged_mark
 from thinkwire.runs.run import LiveRun, Source
 from thinkwire.runs.runnables import checkpointer_of
 from thinkwire.runs.worker import Worker
+
+logger = logging.getLogger("thinkwire")
 
 _STOP_SECONDS = 30
 """How long a request waits for a turn to stop, on top of a dead worker's lease."""
@@ -196,6 +199,8 @@ def _on_done(
     exception = asyncio.CancelledError() if task.cancelled() else task.exception()
     if live.found is None:
         is_refusal = isinstance(exception, Exception)
+        if is_refusal and not live.life.halt_reason:
+            logger.warning("A message that waited could not begin.", exc_info=exception)
         with suppress(InvalidStateError):
             has_begun.set_exception(exception if is_refusal else ChannelBusy(_NEVER_BEGAN))
         live.halt(RunCancelled())

@@ -1,7 +1,8 @@
 """How a request reaches the app's agent."""
 
-import copy
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -62,12 +63,20 @@ class Agent:
 
     async def _send_new(self, grant: Grant, sent: SentMessage) -> str:
         request = await self.served.request_for(grant.key, sent)
-        if request.replacement and not request.only_retries:
+        if request.replacement and not request.retries_a_failure:
             await self._access.require(grant, "delete")
-        # A copy, so that what a hook does to it is not stored.
-        grant.request.state.message = copy.deepcopy(request.message) if self._hooks else None
+        grant.request.state.message = request.message
         text = request.message.text
-        arguments = await self._call_hooks(grant, text, "config", "context", "input")
+        # An `input` hook may load the history, which the turns ahead of this one will add to.
+        may_wait = "input" in self._hooks and sent.when_busy != "reject"
+        if may_wait and await self.served.would_wait(grant.key):
+            late_input = partial(
+                call_hook, self._hooks["input"], grant.request, grant.channel_id, text
+            )
+            arguments = await self._call_hooks(grant, text, "config", "context")
+            arguments = replace(arguments, late_input=late_input)
+        else:
+            arguments = await self._call_hooks(grant, text, "config", "context", "input")
         await self.served.send(grant.key, request, arguments)
         return request.run_id
 

@@ -91,7 +91,9 @@ class ChannelRoutes:
         body = await grant.request.parse(_NewMessage)
         sent = SentMessage(
             text=body.text,
-            request_id=body.id,
+            # An edit may keep its message's id, which then says nothing about this request.
+            request_id=None if body.id == body.replaces else body.id,
+            message_id=body.id,
             file_ids=list(dict.fromkeys(body.files or ())),
             data=decode_free_form(body.data, "A message's data", dict[str, Any] | None),
             replaces=body.replaces,

@@ -78,6 +78,7 @@ def unqueue(draft: Draft, run_id: str, reason: ev.UnqueuedReason) -> None:
     if place.is_announced:
         if reason == "withdrawn":
             void(draft, run_id)
+            draft.mark(run_id)  # Or a late copy of its request would bring it back.
         draft.emit(ev.Unqueued(message_id=place.message_id, reason=reason))
 
 

@@ -28,7 +28,9 @@ def rewind(draft: Draft, plan: Rewind) -> None:
         void(draft, content_id)
     wanted = {file_id for place in state.places().values() for file_id in place.file_ids}
     for file in plan.files:
-        if file.id and file.id not in wanted:
+        if file.id and file.id in wanted:
+            state.unsent[file.id] = file.size or 0  # Until that message begins.
+        elif file.id:
             draft.drop_blobs(blob_names(file.id, file.size or 0))
     draft.drop_blobs(map(data_blob, plan.run_ids))
     if plan.takes_first_message:

@@ -86,7 +86,7 @@ class ProtocolRoutes:
         agent = self._native.agent
         # These clients' Stop only hangs up, so to them the last turn is over.
         is_live = (await self._latest_turn(grant)).is_live
-        sent = SentMessage(data=given.data, when_busy="interrupt" if is_live else "reject")
+        sent = SentMessage(data=given.data or None, when_busy="interrupt" if is_live else "reject")
         if given.regenerates:
             with suppress(UnknownMessage):  # If it never arrived, this is its first sending.
                 return await agent.send(grant, replace(sent, replaces=given.message_id))
