@@ -4,10 +4,12 @@ import { createParser } from "eventsource-parser";
 
 import type { ChannelEvent, FileInfo, Message } from "./events.js";
 import { type Endpoint, isSignedOut, putWithProgress, randomId, Refused, request, type UploadOptions } from "./http.js";
+import { parseJson } from "./json.js";
 import { Fold, type Run, type Transcript } from "./transcript.js";
 
 export type * from "./events.js";
 export { type ChannelInfo, type ChannelList, type Endpoint, listChannels, Refused, type UploadOptions } from "./http.js";
+export { LongInteger } from "./json.js";
 export { Fold, type Question, type Reply, type Run, type Step, type Transcript } from "./transcript.js";
 
 export interface ChatOptions extends Endpoint {
@@ -205,7 +207,7 @@ export class Chat {
     closed.addEventListener("abort", hangUp);
     try {
       if (!this.#fold) {
-        const transcript: Transcript = await (await get("")).json();
+        const transcript = parseJson<Transcript>(await (await get("")).text());
         this.#fold = new Fold(transcript);
         this.#publish({ accept: transcript.accept ?? [] });
       }
@@ -219,7 +221,7 @@ export class Chat {
       const parser = createParser({
         onRetry: (milliseconds) => (retry = milliseconds),
         onEvent: ({ data, id }) => {
-          const event: ChannelEvent = JSON.parse(data);
+          const event = parseJson<ChannelEvent>(data);
           if (fold.apply(event, id ?? fold.cursor)) this.#options.onEvent?.(event);
         },
       });

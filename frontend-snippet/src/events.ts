@@ -16,6 +16,12 @@ export interface Failure {
   message: string;
 }
 
+export interface FieldError {
+  /** The keys and indexes that lead to the value. Empty for the answer as a whole. */
+  path: (string | number)[];
+  message: string;
+}
+
 export interface Usage {
   input_tokens: number;
   output_tokens: number;
@@ -60,12 +66,24 @@ export interface Schema {
   format?: string;
   default?: unknown;
   enum?: unknown[];
+  const?: unknown;
+  writeOnly?: boolean;
   minimum?: number;
   maximum?: number;
+  exclusiveMinimum?: number;
+  exclusiveMaximum?: number;
+  minLength?: number;
+  maxLength?: number;
+  minItems?: number;
+  maxItems?: number;
   properties?: Record<string, Schema>;
   required?: string[];
+  additionalProperties?: Schema | boolean;
   items?: Schema;
+  prefixItems?: Schema[];
   anyOf?: Schema[];
+  oneOf?: Schema[];
+  allOf?: Schema[];
   $ref?: string;
   $defs?: Record<string, Schema>;
 }
@@ -104,6 +122,10 @@ export interface Asked {
   data?: unknown;
   expires_at?: number;
   durable?: boolean;
+  /** The question that this one asks again, because the agent refused its answer. */
+  replaces?: string;
+  errors?: FieldError[];
+  draft?: unknown;
 }
 
 type InRun<Type, Fields> = { type: Type; run_id: string; ts: number } & Fields;

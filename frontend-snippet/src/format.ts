@@ -1,7 +1,9 @@
 /** Values as people read them. */
 
+import { LongInteger } from "./json.js";
+
 export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
 }
 
 /** "search_docs" and "SearchDocs" both give "Search docs". */

@@ -1,6 +1,7 @@
 /** Requests to a thinkwire mount. */
 
-import type { Failure } from "./events.js";
+import type { Failure, FieldError } from "./events.js";
+import { encodeJson } from "./json.js";
 
 export interface Endpoint {
   /** Where `create_app` is mounted, such as "/chat". */
@@ -17,6 +18,8 @@ export class Refused extends Error {
     readonly status: number,
     readonly code: string,
     message: string,
+    /** What is wrong where, if an answer was refused. */
+    readonly fields: FieldError[] = [],
   ) {
     super(message);
   }
@@ -38,7 +41,7 @@ export async function request(
   const response = await fetch(address(endpoint, path), {
     method,
     headers,
-    body: isJson ? JSON.stringify(body) : (body as Blob | undefined),
+    body: isJson ? encodeJson(body) : (body as Blob | undefined),
     credentials: endpoint.credentials,
     cache: "no-store",
     signal: signal ?? AbortSignal.timeout(60_000),
@@ -47,8 +50,8 @@ export async function request(
   throw refusal(response.status, await response.json().catch(() => undefined));
 }
 
-function refusal(status: number, body?: { error?: Failure }): Refused {
-  return new Refused(status, body?.error?.code ?? "http_error", body?.error?.message ?? `HTTP ${status}`);
+function refusal(status: number, body?: { error?: Failure & { fields?: FieldError[] } }): Refused {
+  return new Refused(status, body?.error?.code ?? "http_error", body?.error?.message ?? `HTTP ${status}`, body?.error?.fields);
 }
 
 export interface UploadOptions {

@@ -219,7 +219,9 @@ export class Fold {
       case "clarification_request": {
         const { type: _, run_id: __, ts: asked_at, question_id: id, ...fields } = event;
         if (this.#questionPlaces.has(id)) break;
-        this.#questionPlaces.set(id, [place, run.questions.push({ id, asked_at, ...fields }) - 1]);
+        const item = this.#questionPlaces.get(event.replaces ?? "")?.[1] ?? run.questions.length;
+        run.questions[item] = { id, asked_at, ...fields };
+        this.#questionPlaces.set(id, [place, item]);
         break;
       }
       case "clarification_resolved": {

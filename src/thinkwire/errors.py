@@ -1,8 +1,9 @@
 """Every exception that thinkwire raises on purpose."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from thinkwire.events import RunStatus
+from thinkwire.events import FieldError, RunStatus
 
 
 class ChannelBusy(Exception):
@@ -62,7 +63,11 @@ class QuestionClosed(Exception):
 
 
 class InvalidAnswer(ValueError):
-    """The answer does not fit the question, which stays open."""
+    """The answer does not fit the question, which stays open. `fields` says where."""
+
+    def __init__(self, message: str, fields: Sequence[FieldError] = ()) -> None:
+        super().__init__(message)
+        self.fields = list(fields) or [FieldError([], message)]
 
 
 class NoAnswer(Exception):

@@ -30,6 +30,12 @@ class Error(JsonObject):
     message: str
 
 
+class FieldError(JsonObject):
+    path: list[str | int]
+    """The keys and indexes that lead to the value. Empty for the answer as a whole."""
+    message: str
+
+
 class ToolCall(JsonObject):
     name: str
     id: str | None = None
@@ -235,6 +241,10 @@ class ClarificationRequest(RunEvent, tag="clarification_request", kw_only=True):
     expires_at: int | None = None
     durable: bool = False
     """It belongs to a pause, and so stays open after its run has ended."""
+    replaces: str | None = None
+    """The question that this one asks again, because the agent refused its answer."""
+    errors: list[FieldError] | None = None
+    draft: Any = None
 
 
 class ClarificationResolved(RunEvent, tag="clarification_resolved", kw_only=True):

@@ -49,6 +49,9 @@ class Question(ev.JsonObject):
     data: Any = None
     expires_at: int | None = None
     durable: bool = False
+    replaces: str | None = None
+    errors: list[ev.FieldError] | None = None
+    draft: Any = None
     outcome: ev.Outcome | None = None
     answer: Any = None
     closed_at: int | None = None
@@ -190,13 +193,20 @@ class Fold:
             case ev.RunWarning() | ev.Custom():
                 run.notes.append(event)
             case ev.ClarificationRequest() if event.question_id not in self._questions:
-                asked = Question(id=event.question_id, asked_at=event.ts, **_payload(event))
-                asked.step_id = event.step_id
-                self._questions[asked.id] = asked
-                run.questions.append(asked)
+                self._ask(run, event)
             case ev.ClarificationResolved() if event.question_id in self._questions:
                 asked = self._questions[event.question_id]
                 asked.outcome, asked.answer, asked.closed_at = event.outcome, event.answer, event.ts
+
+    def _ask(self, run: FoldedRun, event: ev.ClarificationRequest) -> None:
+        asked = Question(id=event.question_id, asked_at=event.ts, **_payload(event))
+        asked.step_id = event.step_id
+        if refused := self._questions.get(event.replaces or ""):
+            _assign(refused, msgspec.structs.asdict(asked))
+            asked = refused
+        else:
+            run.questions.append(asked)
+        self._questions[asked.id] = asked
 
     def _text_of(self, step_id: str | None) -> str:
         return "".join(self._deltas.get((step_id or "", "text"), ()))
@@ -237,6 +247,6 @@ class Fold:
             setattr(self._steps[step_id], field, None)
 
 
-def _assign(step: Step, fields: dict[str, Any]) -> None:
+def _assign(item: Step | Question, fields: dict[str, Any]) -> None:
     for key, value in fields.items():
-        setattr(step, key, value)
+        setattr(item, key, value)

@@ -27,7 +27,7 @@ def mounted(hub, **access):
 async def visit(browser, url):
     page = await browser.new_page()
     await page.goto(str(url))
-    await page.get_by_label("Message").wait_for()
+    await page.get_by_label("Message", exact=True).wait_for()
     return page
 
 
@@ -41,7 +41,7 @@ async def page(make_hub, browser):
 
 
 async def say(page, text):
-    await page.get_by_label("Message").fill(text)
+    await page.get_by_label("Message", exact=True).fill(text)
     await page.keyboard.press("Enter")
 
 
@@ -81,19 +81,19 @@ async def test_a_reload_in_mid_answer_and_a_second_tab_show_the_same(page, brows
         await expect(tab.locator(".bubble")).to_have_count(1)
 
 
-async def test_a_question_takes_the_focus_survives_a_reload_and_closes_in_every_tab(page, browser):
+async def test_a_question_survives_a_reload_and_closes_in_every_tab(page, browser):
     second = await visit(browser, page.url)
     await say(page, "choose")
     await button(page, "7.4").wait_for()
     await page.reload()
-    await expect(page.get_by_placeholder("or type…")).to_be_focused()
+    await expect(page.get_by_placeholder("Answer the question")).to_be_focused()
     await inspect(page, "choice")
     await page.keyboard.type("7.6 ")
     await page.keyboard.press("Enter")
     for tab in (page, second):
         await expect(tab.locator(".outcome")).to_have_text("7.6")
         await expect(answer(tab)).to_have_text("Got: 7.6")
-    await expect(page.get_by_label("Message")).to_be_focused()
+    await expect(page.get_by_label("Message", exact=True)).to_be_focused()
     await say(page, "ask")
     await page.get_by_placeholder("Your answer").wait_for()
     [run] = live_runs(page.hub)
@@ -118,7 +118,7 @@ async def test_a_form(page):
 
 async def test_approvals(page):
     await say(page, "approve")
-    await expect(page.locator(".card.open")).to_be_focused()
+    await button(page, "Approve").wait_for()
     await inspect(page, "approval")
     await button(page, "Approve").click()
     await expect(answer(page)).to_contain_text("sent to billing@example.com")
@@ -136,7 +136,7 @@ async def test_approvals(page):
     await page.get_by_label("Reason").fill("Not now")
     await page.keyboard.press("Enter")
     await expect(answer(page)).to_contain_text("with reason: Not now")
-    outcomes = ["Approved", "Approved with changes", "Rejected: Not now"]
+    outcomes = ["Approved · done", "Approved with changes · done", "Rejected: Not now"]
     await expect(page.locator(".outcome")).to_have_text(outcomes)
 
 
@@ -218,7 +218,7 @@ async def test_scrolling_follows_only_a_reader_who_is_at_the_bottom(page):
 
 
 async def test_enter_in_an_input_method_does_not_send(page):
-    box = page.get_by_label("Message")
+    box = page.get_by_label("Message", exact=True)
     await box.focus()
     ime = await page.context.new_cdp_session(page)
     await ime.send(
@@ -325,7 +325,7 @@ async def test_embedded_on_another_origin_under_a_strict_policy_themed_and_trans
                 chat.headers = () => ({ Authorization: "ann" });
                 chat.style.setProperty("--thinkwire-accent", "rgb(1, 2, 3)");
             }""")
-            await page.get_by_label("Message").fill("markdown")
+            await page.get_by_label("Message", exact=True).fill("markdown")
             await button(page, "Senden").click()
             await expect(answer(page).locator("table")).to_be_visible()
             await expect(answer(page).locator("a")).to_have_css("color", "rgb(1, 2, 3)")

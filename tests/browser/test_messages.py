@@ -55,7 +55,7 @@ async def test_an_edit_replaces_what_follows(page):
     await inspect(page, "editing")
     await page.keyboard.press("Enter")
     await expect(page.locator(".answer")).to_have_text(["HELLO", "CARD 4111, NO: X"])
-    await expect(page.get_by_label("Message")).to_be_focused()
+    await expect(page.get_by_label("Message", exact=True)).to_be_focused()
     assert page.chat.prompt == ["hello", "HELLO", "card 4111, no: X"]
 
 
@@ -93,9 +93,9 @@ async def test_messages_queue_and_come_back_when_they_are_withdrawn(page):
     await page.set_viewport_size({"width": 375, "height": 720})
     await inspect(page, "queued")
     await button(page, "Withdraw").first.click()
-    await expect(page.get_by_label("Message")).to_have_value("first")
+    await expect(page.get_by_label("Message", exact=True)).to_have_value("first")
     await button(page, "Stop").click()
-    await expect(page.get_by_label("Message")).to_have_value("second\nfirst")
+    await expect(page.get_by_label("Message", exact=True)).to_have_value("second\nfirst")
     await bubbles_are(page, "hang")
 
 

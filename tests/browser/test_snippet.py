@@ -20,7 +20,7 @@ async def test_a_question_survives_a_reload_and_both_tabs_see_the_reply(hub, bro
         first, second = await browser.new_page(), await browser.new_page()
         for tab in (first, second):
             await tab.goto(str(client.base_url))
-        await first.get_by_label("Message").fill("hello")
+        await first.get_by_label("Message", exact=True).fill("hello")
         await first.keyboard.press("Enter")
         await first.get_by_text("◌ ask_user").wait_for()
         await first.reload()

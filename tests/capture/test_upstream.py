@@ -18,7 +18,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import create_react_agent
 from langgraph.types import Command, Send, interrupt
 from langgraph_supervisor.handoff import create_handoff_back_messages
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from tests.support.agents import HI, agent, pipeline
 from thinkwire.capture import upstream
@@ -204,3 +204,16 @@ def test_a_handlers_error_is_logged_under_its_name_and_so_can_be_silenced(caplog
     upstream.silence_errors_from(Silenced)
     ScriptedChatModel(["a"]).invoke("hi", {"callbacks": [Loud(), Silenced()]})
     assert "Loud" in caplog.text and "Silenced" not in caplog.text
+
+
+def test_a_refused_resume_tells_its_interrupt_and_its_answer():
+    @entrypoint(checkpointer=InMemorySaver())
+    def count(_):
+        return interrupt("How many?", response_schema=int)
+
+    config = {"configurable": {"thread_id": "t"}}
+    [asked] = count.invoke("", config)["__interrupt__"]
+    with pytest.raises(ValidationError) as failure:
+        count.invoke(Command(resume="many"), config)
+    refused = upstream.refused_answer(failure.value)
+    assert (refused.interrupt, refused.answer) == (asked, "many")

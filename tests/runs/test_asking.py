@@ -209,10 +209,9 @@ async def test_a_schema_never_makes_the_server_fetch_a_url(hub):
         fetched.append(scope["path"])
 
     async with serving(spy) as client:
-        await hub.start("c", asking(schema={"$ref": f"{client.base_url}/schema"}), "")
-        question = await arrival(hub, "clarification_request")
-        with pytest.raises(InvalidAnswer, match="can't be applied"):
-            await hub.answer("c", question.question_id, "x")
+        schema = {"$ref": f"{client.base_url}/schema"}
+        with pytest.raises(ValueError, match="not a valid JSON Schema"), hub.run("c"):
+            await aask("Which?", schema=schema)
     assert not fetched
 
 

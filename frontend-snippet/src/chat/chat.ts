@@ -4,7 +4,7 @@ import { html, LitElement, nothing, type PropertyValues } from "lit";
 import { keyed } from "lit/directives/keyed.js";
 import { repeat } from "lit/directives/repeat.js";
 
-import { Chat, type ChannelEvent, type Endpoint, type Message, type Run, type SendOptions, type Snapshot } from "../client.js";
+import { Chat, type ChannelEvent, type Endpoint, type Message, type Question, type Run, type SendOptions, type Snapshot } from "../client.js";
 import { randomId } from "../http.js";
 import { icon } from "../icons.js";
 import { theme } from "../theme.js";
@@ -63,7 +63,7 @@ export class ChatElement extends LitElement {
   #chat!: Chat;
   #words = defaultStrings;
   #unsubscribe: (() => void) | undefined;
-  #focusedQuestion: string | undefined;
+  #shownQuestion: string | undefined;
   /** The run whose end is yet to be announced. */
   #ended: string | undefined;
   #lastScroll = 0;
@@ -124,18 +124,43 @@ export class ChatElement extends LitElement {
     for (const part of this.renderRoot.querySelectorAll(".scroller, .turns")) this.#growth.observe(part);
   }
 
+  get #openQuestions(): Question[] {
+    return this.#chat.getSnapshot().runs.flatMap((run) => run.questions).filter(({ outcome }) => !outcome);
+  }
+
+  /** The message box answers a question only if there is no doubt which, and words will do. */
+  get #questionForBox(): string | undefined {
+    const [only, ...others] = this.#openQuestions;
+    return only && !others.length && ["text", "choice"].includes(only.kind) ? only.id : undefined;
+  }
+
   protected override updated(): void {
-    const open = this.#chat.getSnapshot().runs.flatMap((run) => run.questions).find(({ outcome }) => !outcome);
-    if (open?.id === this.#focusedQuestion) return;
-    this.#focusedQuestion = open?.id;
-    // Not from a field of the page around us.
-    if (!this.matches(":focus-within") && document.activeElement !== document.body) return;
-    requestAnimationFrame(() => {
-      const cards = [...this.renderRoot.querySelectorAll<QuestionElement>("thinkwire-question")];
-      const card = cards.find(({ question }) => question.id === open?.id);
-      if (card) this.#follow();
-      (card ?? this.#composer)?.focus({ preventScroll: true });
-    });
+    const [open] = this.#openQuestions;
+    if (open?.id === this.#shownQuestion) return;
+    this.#shownQuestion = open?.id;
+    requestAnimationFrame(() => this.#show(open));
+  }
+
+  #show(open: Question | undefined): void {
+    const cards = [...this.renderRoot.querySelectorAll<QuestionElement>("thinkwire-question")];
+    const card = cards.find(({ question }) => question.id === open?.id);
+    const focused = this.shadowRoot!.activeElement;
+    if (card && !focused?.closest(".card.open, .editor")) this.#scrollToTopOf(card);
+    if (open) this.announcement = open.text;
+    const isFocusFree = document.activeElement === document.body || focused?.closest(".card.closed");
+    // The refused answer's card closed a moment ago, and left the focus in the message box.
+    const wasHandedOver = open?.replaces && focused?.matches(".dock textarea:placeholder-shown");
+    if (!isFocusFree && !wasHandedOver) return;
+    (card && !this.#questionForBox ? card : this.#composer)?.focus({ preventScroll: true });
+  }
+
+  #scrollToTopOf(card: QuestionElement): void {
+    this.#follow();
+    const scroller = this.renderRoot.querySelector(".scroller")!;
+    const hidden = scroller.getBoundingClientRect().top - card.querySelector("section")!.getBoundingClientRect().top;
+    if (hidden <= 0) return;
+    this.following = false;
+    scroller.scrollTop -= hidden + NEAR_BOTTOM;
   }
 
   /** Screen readers get the replies once and whole, not token by token. */
@@ -184,7 +209,8 @@ export class ChatElement extends LitElement {
         </button>
         <div role="status">${this.#banner(snapshot)}<span class="unseen">${this.announcement}</span></div>
         ${keyed(this.#chat, html`<thinkwire-composer .chat=${this.#chat} .strings=${words} .label=${words.message}
-          .accept=${accept} .buttons=${buttons} .onWritten=${this.#onWritten}></thinkwire-composer>`)}
+          .accept=${accept} .buttons=${buttons} .onWritten=${this.#onWritten}
+          .question=${this.#questionForBox} .answer=${(id: string, text: string) => this.#chat.answer(id, text)}></thinkwire-composer>`)}
         <slot name="footer"></slot>
       </div>
     `;
@@ -232,9 +258,8 @@ export class ChatElement extends LitElement {
 
   #send(message: Outgoing): void {
     const { id, text } = message;
-    const { runs } = this.#chat.getSnapshot();
     // A paused turn waits for the user, and a new message is how they move on from it.
-    const isPaused = runs.some((run) => run.questions.some(({ durable, outcome }) => durable && !outcome));
+    const isPaused = this.#openQuestions.some(({ durable }) => durable);
     this.outbox = [...this.outbox.filter((other) => other.id !== id), { ...message, problem: undefined }];
     this.problem = undefined;
     this.#follow();

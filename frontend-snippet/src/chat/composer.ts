@@ -1,12 +1,12 @@
 /** A box in which a message is written, with its files: a new one, or an edit of an earlier one. */
 
-import { html, LitElement, nothing } from "lit";
+import { html, LitElement, nothing, type PropertyValues } from "lit";
 
 import type { Chat, FileInfo } from "../client.js";
 import { icon } from "../icons.js";
 import { Attachments } from "./attachments.js";
 import type { Strings } from "./strings.js";
-import { submitOnEnter } from "./submitting.js";
+import { describe, submitOnEnter } from "./submitting.js";
 
 export interface Written {
   text: string;
@@ -14,7 +14,7 @@ export interface Written {
 }
 
 export class ComposerElement extends LitElement {
-  static override properties = { strings: {}, label: {}, accept: {}, buttons: {}, problem: { state: true } };
+  static override properties = { strings: {}, label: {}, accept: {}, buttons: {}, question: {}, isOwnMessage: { state: true }, problem: { state: true } };
 
   declare chat: Chat;
   declare strings: Strings;
@@ -24,6 +24,11 @@ export class ComposerElement extends LitElement {
   declare buttons: unknown;
   /** Called once the files are uploaded, when the box has been emptied. */
   declare onWritten: (written: Written) => void;
+  /** The open question that this box can answer, and how. */
+  declare question: string | undefined;
+  declare answer: (question: string, text: string) => Promise<void>;
+  /** What is in the box is not meant for the question. */
+  declare isOwnMessage: boolean;
   declare problem: string | undefined;
   readonly #attachments = new Attachments(this);
   #isWaitingForFiles = false;
@@ -54,17 +59,41 @@ export class ComposerElement extends LitElement {
     this.focus();
   }
 
+  get #isAnswering(): boolean {
+    return !!this.question && !this.isOwnMessage && this.#attachments.isEmpty;
+  }
+
+  protected override willUpdate(changed: PropertyValues): void {
+    // What was begun before a question came can't be its answer.
+    if (changed.has("question")) this.isOwnMessage = this.hasUpdated && !!this.#box.value.trim();
+  }
+
+  #purpose() {
+    const { strings, isOwnMessage } = this;
+    const toggle = () => {
+      this.isOwnMessage = !isOwnMessage;
+      this.focus();
+    };
+    const other = html`<button type="button" class="quiet" @click=${toggle}>${isOwnMessage ? strings.sendAsAnswer : strings.sendAsMessage}</button>`;
+    return html`<p class="purpose">
+      <span id="purpose">${this.#isAnswering ? strings.answering : strings.notAnswering}</span>${this.#attachments.isEmpty ? other : nothing}
+    </p>`;
+  }
+
   override render() {
-    const { strings, accept } = this;
+    const { strings, accept, question } = this;
     const pick = () => this.querySelector("input")!.click();
     return html`<form class="composer" part="composer" @submit=${this.#submit} @click=${() => (this.problem = undefined)}>
+      ${question ? this.#purpose() : nothing}
       ${this.#attachments.render()}
       ${this.problem ? html`<p class="problem" role="alert">${this.problem}</p>` : nothing}
       ${accept.length
         ? html`<button type="button" class="quiet round" aria-label=${strings.attach} @click=${pick}>${icon("attach")}</button>
             <input type="file" multiple hidden accept=${accept.join()} @change=${this.#onPicked} />`
         : nothing}
-      <textarea rows="1" dir="auto" aria-label=${this.label} placeholder=${strings.placeholder}
+      <textarea rows="1" dir="auto" aria-label=${this.label} aria-describedby=${question ? "purpose" : nothing}
+        placeholder=${this.#isAnswering ? strings.answerPlaceholder : strings.placeholder}
+        @input=${() => (this.isOwnMessage &&= !!this.#box.value)}
         enterkeyhint="send" @keydown=${submitOnEnter} @paste=${this.#onPaste}></textarea>
       ${this.buttons}
     </form>`;
@@ -86,6 +115,7 @@ export class ComposerElement extends LitElement {
 
   #submit = async (event: SubmitEvent): Promise<void> => {
     event.preventDefault();
+    if (this.#isAnswering) return this.#sendAnswer(this.question!);
     if (this.#isWaitingForFiles) return;
     let files: FileInfo[] | undefined = [];
     if (!this.#attachments.isEmpty) {
@@ -97,6 +127,19 @@ export class ComposerElement extends LitElement {
     const text = this.#box.value.trim();
     if (!files || !(text || files.length)) return;
     this.#box.value = "";
+    this.isOwnMessage = false;
     this.onWritten({ text, files });
   };
+
+  async #sendAnswer(question: string): Promise<void> {
+    const text = this.#box.value.trim();
+    if (!text) return;
+    [this.#box.value, this.problem] = ["", undefined];
+    try {
+      await this.answer(question, text);
+    } catch (error) {
+      this.problem = describe(error, this.strings);
+      await this.restore({ text });
+    }
+  }
 }

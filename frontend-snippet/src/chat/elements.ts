@@ -1,6 +1,7 @@
 import { ChatElement } from "./chat.js";
 import { ComposerElement } from "./composer.js";
 import { FileElement } from "./file.js";
+import { FormElement } from "./form/form.js";
 import { MarkdownElement } from "./markdown.js";
 import { PageElement } from "./page.js";
 import { QuestionElement } from "./question.js";
@@ -11,6 +12,7 @@ const elements = {
   "thinkwire-markdown": MarkdownElement,
   "thinkwire-file": FileElement,
   "thinkwire-timer": TimerElement,
+  "thinkwire-form": FormElement,
   "thinkwire-question": QuestionElement,
   "thinkwire-composer": ComposerElement,
   "thinkwire-turn": TurnElement,

@@ -1,63 +1,75 @@
 /** The card for a question: text, choices, a form or an approval. */
 
 import { html, LitElement, nothing } from "lit";
+import { keyed } from "lit/directives/keyed.js";
 
 import type { Chat } from "../client.js";
+import type { FieldError, Schema } from "../events.js";
 import { block, humanize, inline, isRecord } from "../format.js";
+import { Refused } from "../http.js";
 import { icon } from "../icons.js";
-import type { Question } from "../transcript.js";
-import { type Field, formFor, schemaOf } from "./fields.js";
+import type { Question, Run } from "../transcript.js";
+import { type Approval, approvalIn, type Decision, type DecisionType } from "./approvals.js";
+import { drafts } from "./drafts.js";
+import type { FormElement } from "./form/form.js";
+import { schemaOf } from "./form/schema.js";
+import { facts, outcomeView } from "./outcome.js";
 import type { Strings } from "./strings.js";
 import { describe, submitOnEnter } from "./submitting.js";
 
-type Decision = "approve" | "edit" | "reject" | "respond";
-
-interface Approval {
-  name: string;
-  args: Record<string, unknown>;
-  allowed_decisions: Decision[];
+interface FormOptions {
+  root: Schema;
+  given?: unknown;
+  action: string;
+  otherwise: unknown;
+  /** The answer that holds the form's value, and how deep it lies in there. */
+  wrap?: (value: unknown) => unknown;
+  depth?: number;
 }
 
 export class QuestionElement extends LitElement {
-  static override properties = { question: {}, strings: {}, deciding: { state: true }, problem: { state: true } };
+  static override properties = { question: {}, run: {}, strings: {}, deciding: { state: true }, problem: { state: true } };
 
   declare chat: Chat;
   declare question: Question;
+  declare run: Run;
   declare strings: Strings;
   /** The decision whose details the user is filling in. */
-  declare deciding: Decision | undefined;
+  declare deciding: DecisionType | undefined;
   declare problem: string | undefined;
-  #sending = false;
+  #isSending = false;
 
   protected override createRenderRoot() {
     return this;
   }
 
-  /** Never a button: a key that was meant for the message box must not approve anything. */
+  /** Never a button: a key that was meant for something else must not approve anything. */
   override focus(): void {
-    const target = this.querySelector<HTMLElement>("textarea, input, select") ?? this.querySelector("section");
-    target?.focus({ preventScroll: true });
+    const form = this.querySelector<FormElement>("thinkwire-form");
+    if (form && (this.deciding || this.question.errors)) form.focus();
+    else this.querySelector("section")?.focus({ preventScroll: true });
+  }
+
+  protected override willUpdate(): void {
+    const { id, outcome, draft } = this.question;
+    if (outcome) for (const key of [id, `${id}:edit`, `${id}:reject`, `${id}:respond`]) drafts.forget(key);
+    if (this.hasUpdated || !approvalIn(this.question)) return;
+    this.deciding = drafts.load(id) as DecisionType | undefined ?? (draft as Decision | undefined)?.type;
   }
 
   override render() {
-    const { id, text, outcome, kind, data } = this.question;
-    const approval = kind === "approval" ? (data as Approval) : undefined;
+    const { question, strings } = this;
+    const { id, text, outcome, expires_at } = question;
+    const approval = approvalIn(question);
+    // An approval's text may quote arguments, which must read exactly as they are.
+    const prompt = approval ? text : html`<thinkwire-markdown .strings=${strings} .content=${[text, false]}></thinkwire-markdown>`;
     return html`<section class="card ${outcome ? "closed" : "open"}" role="group" tabindex="-1" aria-labelledby="q${id}">
-      <p class="prompt" id="q${id}" dir="auto">${text}</p>
+      <div class="prompt" id="q${id}" dir="auto">${prompt}</div>
       ${approval ? html`<p class="tool">${humanize(approval.name)}</p>` : nothing}
-      ${outcome ? this.#outcome() : approval ? this.#approval(approval) : [this.#context(), this.#form()]}
+      ${expires_at && !outcome ? html`<small class="deadline">${strings.expires(new Date(expires_at))}</small>` : nothing}
+      ${outcome ? outcomeView(question, this.run, strings) : approval ? this.#approval(approval) : [this.#context(), this.#answerer()]}
       ${this.problem && !outcome ? html`<p class="problem" role="alert">${this.problem}</p>` : nothing}
     </section>`;
-  }
-
-  #outcome() {
-    const { outcome, answer, kind } = this.question;
-    if (outcome !== "answered") return html`<p class="outcome">${this.strings.outcomes[outcome!]}</p>`;
-    const decision = kind === "approval" ? (answer as { type: Decision; message?: string }) : undefined;
-    const said = decision ? [this.strings.decided[decision.type], decision.message].filter(Boolean).join(": ") : inline(answer);
-    return html`<p class="outcome given">
-      ${icon(decision?.type === "reject" ? "error" : "ok")}<span dir="auto">${said}</span>
-    </p>`;
   }
 
   /** Whatever else the app put into its interrupt. */
@@ -67,17 +79,27 @@ export class QuestionElement extends LitElement {
     return facts(Object.entries(data).filter(([, value]) => value !== text && inline(value) !== inline(choices)));
   }
 
-  #form() {
-    const { schema, choices, id } = this.question;
+  #answerer() {
+    const { schema, choices, id, draft, errors } = this.question;
     const { strings } = this;
-    const skip = html`<button type="button" class="quiet" @click=${() => this.#answer(() => null)}>${strings.skip}</button>`;
-    if (schema) return this.#fields(formFor(schema, strings), strings.submit, skip);
-    const typed = (form: FormData) => String(form.get("answer")).trim() || undefined;
-    return html`<form class="short" @submit=${this.#submit(typed)}>
-      ${choices?.map((choice) => html`<button type="button" @click=${() => this.#answer(() => choice)}>${choice}</button>`)}
+    const answerWith = (answer: unknown, label: string, style?: string) => this.#button(label, () => this.#answer(answer), style);
+    const skip = answerWith(null, strings.skip, "quiet");
+    if (schema?.type === "boolean") {
+      return html`<div class="actions">${answerWith(true, strings.yes)}${answerWith(false, strings.no)}${skip}</div>
+        ${errors?.map(({ message }) => html`<p class="problem">${message}</p>`)}`;
+    }
+    if (schema) return this.#form({ root: schema, given: draft, action: strings.submit, otherwise: skip });
+    const submit = (event: SubmitEvent) => {
+      event.preventDefault();
+      const typed = this.querySelector("textarea")!.value.trim();
+      if (typed) void this.#answer(typed);
+    };
+    return html`<form class="short" @submit=${submit}>
+      ${choices?.map((choice) => answerWith(choice, choice))}
       <div class="typing">
-        <textarea name="answer" rows="1" dir="auto" aria-labelledby="q${id}" @keydown=${submitOnEnter}
-          placeholder=${choices ? strings.orType : strings.yourAnswer}></textarea>
+        <textarea rows="1" dir="auto" aria-labelledby="q${id}" placeholder=${choices ? strings.orType : strings.yourAnswer}
+          .defaultValue=${inline(drafts.load(id))} @keydown=${submitOnEnter}
+          @input=${({ target }: Event) => drafts.save(id, (target as HTMLTextAreaElement).value)}></textarea>
         <button class="primary round" aria-label=${strings.submit}>${icon("send")}</button>${skip}
       </div>
     </form>`;
@@ -85,60 +107,69 @@ export class QuestionElement extends LitElement {
 
   #approval({ name, args, allowed_decisions }: Approval) {
     const { strings, deciding: type } = this;
-    const choose = async (decision?: Decision) => {
-      if (decision === "approve") return this.#answer(() => ({ type: decision }));
-      [this.deciding, this.problem] = [decision, undefined];
-      await this.updateComplete;
-      this.focus();
-    };
-    const back = html`<button type="button" class="quiet" @click=${() => choose()}>${strings.back}</button>`;
+    const otherwise = this.#button(strings.back, () => this.#decide(undefined), "quiet");
     if (type === "edit") {
-      const { view, read } = formFor(schemaOf(args), strings);
-      const edited = (form: FormData) => ({ type, edited_action: { name, args: read(form) } });
-      return this.#fields({ view, read: edited }, strings.approveEdited, back);
+      const given = (this.question.draft as Decision | undefined)?.edited_action?.args ?? args;
+      const wrap = (args: unknown) => ({ type, edited_action: { name, args } });
+      return this.#form({ root: schemaOf(args), given, action: strings.approveEdited, otherwise, wrap, depth: 2 });
     }
     const shown = facts(Object.entries(args));
     if (type) {
       const message = { type: "string", title: type === "reject" ? strings.reason : strings.yourAnswer };
-      const { view, read } = formFor({ properties: { message }, required: type === "respond" ? ["message"] : [] }, strings);
-      return [shown, this.#fields({ view, read: (form) => ({ type, ...(read(form) as object) }) }, strings[type], back)];
+      const root = { properties: { message }, required: type === "respond" ? ["message"] : [] };
+      return [shown, this.#form({ root, action: strings[type], otherwise, wrap: (value) => ({ type, ...(value as object) }) })];
     }
-    const button = (decision: Decision) =>
-      html`<button class=${decision === "approve" ? "primary" : ""} @click=${() => choose(decision)}>${strings[decision]}</button>`;
-    return html`${shown}<div class="actions">${allowed_decisions.map(button)}</div>`;
+    const button = (type: DecisionType) =>
+      type === "approve" ? this.#button(strings[type], () => this.#answer({ type }), "primary") : this.#button(strings[type], () => this.#decide(type));
+    const decline = allowed_decisions.includes("reject") ? nothing : this.#button(strings.decline, () => this.#answer(null));
+    return html`${shown}<div class="actions">${allowed_decisions.map(button)}${decline}</div>`;
   }
 
-  #fields({ view, read }: Field, action: string, otherwise: unknown) {
-    return html`<form class="fields" @submit=${this.#submit(read)}>
-      ${view}
-      <div class="actions"><button class="primary">${action}</button>${otherwise}</div>
-    </form>`;
+  async #decide(type: DecisionType | undefined): Promise<void> {
+    [this.deciding, this.problem] = [type, undefined];
+    drafts.save(this.question.id, type);
+    await this.updateComplete;
+    this.focus();
   }
 
-  #submit(read: Field["read"]) {
-    return (event: SubmitEvent) => {
-      event.preventDefault();
-      void this.#answer(() => read(new FormData(event.target as HTMLFormElement)));
-    };
+  #form({ root, given, action, otherwise, wrap = (value) => value, depth = 0 }: FormOptions) {
+    const { question, deciding } = this;
+    const inForm = (errors: FieldError[] = []) => errors.map(({ path, message }) => ({ path: path.slice(depth), message }));
+    const send = async (value: unknown) => inForm(await this.#send(wrap(value)));
+    const buttons = html`<button class="primary" @click=${ignoreSecondClick}>${action}</button>${otherwise}`;
+    const errors = !deciding || deciding === "edit" ? inForm(question.errors) : [];
+    return keyed(deciding, html`<thinkwire-form .strings=${this.strings} .root=${root} .given=${given} .errors=${errors} .send=${send}
+      .draftKey=${deciding ? `${question.id}:${deciding}` : question.id} .isEdit=${deciding === "edit"} .buttons=${buttons}></thinkwire-form>`);
   }
 
-  async #answer(read: () => unknown): Promise<void> {
-    if (this.#sending) return;
+  #button(label: string, act: () => unknown, style?: string) {
+    return html`<button type="button" class=${style ?? nothing} @click=${(event: MouseEvent) => ignoreSecondClick(event) || act()}>${label}</button>`;
+  }
+
+  async #answer(answer: unknown): Promise<void> {
+    const [error] = await this.#send(answer);
+    if (error) this.problem = error.message;
+  }
+
+  /** Gives what is wrong with the answer. Any other failure shows on the card. */
+  async #send(answer: unknown): Promise<FieldError[]> {
+    if (this.#isSending) return [];
     try {
-      this.#sending = true;
+      this.#isSending = true;
       this.problem = undefined;
-      const answer = read();
-      if (answer !== undefined) await this.chat.answer(this.question.id, answer);
+      await this.chat.answer(this.question.id, answer);
     } catch (error) {
-      this.problem = error instanceof SyntaxError ? error.message : describe(error, this.strings);
+      if (error instanceof Refused && error.fields.length) return error.fields;
+      this.problem = describe(error, this.strings);
     } finally {
-      this.#sending = false;
+      this.#isSending = false;
     }
+    return [];
   }
 }
 
-export function facts(entries: [string, unknown][]) {
-  if (!entries.length) return nothing;
-  const fact = ([key, value]: [string, unknown]) => html`<dt>${humanize(key)}</dt><dd dir="auto">${block(value)}</dd>`;
-  return html`<dl class="facts" tabindex="0">${entries.map(fact)}</dl>`;
+/** The first click of two changes the page, so the second may land on another card's button. */
+function ignoreSecondClick(event: MouseEvent): boolean {
+  if (event.detail > 1) event.preventDefault();
+  return event.defaultPrevented;
 }

@@ -6,7 +6,7 @@ import type { Chat, Reply, Source } from "../client.js";
 import { isRecord, webAddress } from "../format.js";
 import { icon } from "../icons.js";
 import { filesView } from "./file.js";
-import { facts } from "./question.js";
+import { facts } from "./outcome.js";
 import type { Strings } from "./strings.js";
 
 /** A longer list starts folded. */

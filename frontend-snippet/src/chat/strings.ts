@@ -1,3 +1,15 @@
+import type { Schema } from "../events.js";
+import { humanize } from "../format.js";
+
+function range(least: number | undefined, most: number | undefined, unit = ""): string {
+  if (least === undefined) return most === undefined ? "" : `At most ${most}${unit}.`;
+  return most === undefined ? `At least ${least}${unit}.` : `From ${least} to ${most}${unit}.`;
+}
+
+const KINDS: Record<string, string> = {
+  string: "Text", integer: "Whole number", boolean: "Yes or no", array: "List", object: "Fields", "date-time": "Date and time",
+};
+
 /** Every word that the chat shows. Replace any through the element's `strings` property. */
 export const defaultStrings = {
   heading: "How can I help?",
@@ -43,7 +55,49 @@ export const defaultStrings = {
   respond: "Reply instead",
   approveEdited: "Approve with changes",
   reason: "Reason (optional)",
-  notJson: "This must be JSON.",
+  decline: "Decline",
+  yes: "Yes",
+  no: "No",
+  answering: "What you send answers the question above.",
+  answerPlaceholder: "Answer the question",
+  sendAsMessage: "Send a message instead",
+  notAnswering: "What you send is a new message.",
+  sendAsAnswer: "Answer the question instead",
+  expires: (at: Date) => {
+    const isToday = at.toDateString() === new Date().toDateString();
+    return `Expires at ${at.toLocaleString([], { timeStyle: "short", dateStyle: isToday ? undefined : "medium" })}`;
+  },
+  add: "Add",
+  addTo: (label: string) => `Add to ${label}`,
+  name: "Name",
+  value: "Value",
+  kind: (type: string) => KINDS[type] ?? humanize(type),
+  limits: (schema: Schema) =>
+    [
+      schema.exclusiveMinimum === undefined ? "" : `More than ${schema.exclusiveMinimum}.`,
+      range(schema.minimum, schema.maximum),
+      schema.exclusiveMaximum === undefined ? "" : `Less than ${schema.exclusiveMaximum}.`,
+      range(schema.minLength === 1 ? undefined : schema.minLength, schema.maxLength, " characters"),
+      range(schema.minItems, schema.maxItems),
+      schema.format === "duration" ? "Such as 01:30:00 or 3 days." : "",
+    ].filter(Boolean).join(" "),
+  required: "This is required.",
+  unfinished: "Fill in all of this, or clear it.",
+  nameTaken: "This name is already used.",
+  notANumber: "Enter a number.",
+  ambiguousNumber: "This could mean thousands or decimals. For thousands, leave the mark out. For decimals, add a 0 at the end.",
+  submitted: "Submitted",
+  declined: "Declined. It did not run",
+  undecided: "Not decided. It did not run",
+  fates: {
+    waiting: "Not run yet. It runs once every question is answered",
+    dropped: "Did not run, as the other questions were left unanswered",
+    unsure: "The turn ended early, so this may not have run",
+    running: "running",
+    ran: "done",
+    failed: "it failed",
+    stopped: "stopped while it ran",
+  },
   decided: { approve: "Approved", edit: "Approved with changes", reject: "Rejected", respond: "Replied" },
   outcomes: { dismissed: "Skipped", expired: "Expired", cancelled: "No longer needed" },
 

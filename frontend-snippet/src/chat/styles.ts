@@ -103,6 +103,8 @@ const cards = css`
   .card.closed { gap: 0.1rem; padding: 0.55rem 0.9rem; border-color: var(--border); box-shadow: none; font-size: 0.92em; }
   .prompt { font-weight: 550; white-space: pre-wrap; }
   .closed .prompt, .outcome { color: var(--muted); font-weight: 400; }
+  .prompt thinkwire-markdown { white-space: normal; }
+  .closed .facts { max-height: 9rem; margin-block: 0.25rem; }
   .open .tool { margin-block: -0.5rem -0.1rem; color: var(--muted); }
   .outcome.given { display: flex; gap: 0.45em; align-items: baseline; color: var(--text); white-space: pre-wrap; }
   .outcome svg { translate: 0 0.14em; }
@@ -111,11 +113,26 @@ const cards = css`
   .typing { flex: 1 1 15rem; flex-wrap: nowrap; }
   .typing button { flex: none; }
   .card :is(textarea, select, input:not([type="checkbox"])) { width: 100%; min-width: 0; padding: 0.35em 0.7em; border: 1px solid var(--border); border-radius: calc(var(--radius) * 0.66); outline-offset: -1px; background: var(--background); }
-  .fields, .fields label, fieldset { display: grid; gap: 0.7rem; }
-  .fields label, fieldset { gap: 0.15rem; margin: 0; padding: 0; border: 0; }
-  .fields label > span, legend { padding: 0; font-size: 0.92em; font-weight: 500; }
-  .fields label.check { display: flex; gap: 0.45em; align-items: center; }
-  .check input { margin: 0; accent-color: var(--accent); }
+  .card :is(textarea, select, input)[aria-invalid="true"] { border-color: var(--bad); }
+  .fields, fieldset, .field, .removable > div { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.7rem; }
+  .field { gap: 0.15rem; scroll-margin-block: 3rem; }
+  .fields [hidden] { display: none; }
+  fieldset { min-width: 0; margin: 0; padding: 0; border: 0; outline: 0; }
+  fieldset:has(> legend) { gap: 0.45rem; padding-inline-start: 0.8rem; border-inline-start: 2px solid var(--border); }
+  fieldset.invalid { border-color: var(--bad); }
+  legend { float: inline-start; }
+  .field > label, legend { padding: 0; font-size: 0.92em; font-weight: 500; }
+  .required::after { content: " *" / ""; color: var(--bad); }
+  .check { display: flex; gap: 0.45em; align-items: center; }
+  .switch > .field { grid-template-columns: auto minmax(0, 1fr); column-gap: 0.45em; align-items: center; }
+  .switch input { grid-area: 1 / 1; }
+  .switch :is(label, small, p) { grid-column: 2; }
+  input[type="checkbox"] { margin: 0; accent-color: var(--accent); }
+  .removable { display: grid; grid-template-columns: minmax(0, 1fr) auto; gap: 0.2rem; align-items: start; }
+  .removable:has(> div > .field) > button { margin-top: 1.5rem; }
+  .add { display: flex; gap: 0.3em; align-items: center; justify-self: start; font-size: 0.92em; }
+  .deadline { margin-block: -0.5rem -0.1rem; }
+  .purpose { display: flex; flex-wrap: wrap; align-items: center; justify-content: space-between; width: 100%; padding-inline-start: 0.6rem; color: var(--muted); font-size: 0.85em; }
   small { color: var(--muted); }
   .facts { display: grid; grid-template-columns: fit-content(35%) minmax(0, 1fr); gap: 0.25em 1.2em; max-height: 20rem; padding: 0.6em 0.8em; overflow: auto; border-radius: 8px; background: var(--surface); font-size: 0.92em; }
   .facts dt { color: var(--muted); }

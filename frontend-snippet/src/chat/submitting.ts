@@ -3,6 +3,7 @@ import type { Strings } from "./strings.js";
 
 /** Why a request failed, in plain words. */
 export function describe(error: unknown, strings: Strings): string {
+  if (error instanceof RangeError) return error.message;
   if (!(error instanceof Refused) || error.code === "http_error") return strings.offline;
   if (error.status === 401) return strings.unauthorized;
   return error.code === "channel_busy" ? strings.busy : error.message;

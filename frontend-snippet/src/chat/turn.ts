@@ -114,7 +114,7 @@ export class TurnElement extends LitElement {
   #item(item: Reply | Question, streaming: boolean) {
     const { chat, strings } = this;
     return "asked_at" in item
-      ? html`<thinkwire-question .chat=${chat} .question=${item} .strings=${strings}></thinkwire-question>`
+      ? html`<thinkwire-question .chat=${chat} .question=${item} .run=${this.run} .strings=${strings}></thinkwire-question>`
       : replyView(item, streaming, chat, strings);
   }
 

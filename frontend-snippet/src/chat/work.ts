@@ -6,6 +6,7 @@ import { repeat } from "lit/directives/repeat.js";
 import { block, duration, groupBy, humanize, inline, isRecord } from "../format.js";
 import { icon } from "../icons.js";
 import type { Run, Step } from "../transcript.js";
+import { decisionOn } from "./approvals.js";
 import type { Strings } from "./strings.js";
 
 /** Counts up from `since`, by itself, so that nothing around it has to render. */
@@ -141,12 +142,15 @@ export class Work {
   #row(step: Step): TemplateResult {
     const strings = this.#strings;
     const title = step.label ?? (step.name ? humanize(step.name) : strings.modelCall);
-    const given = step.args ?? step.query;
+    const decision = decisionOn(step, this.#run);
+    const isRejected = decision?.type === "reject";
+    const status = isRejected ? strings.decided.reject : strings[step.status];
+    const given = decision?.edited_action?.args ?? step.args ?? step.query;
     const found = step.result ?? step.documents;
     const brief = isRecord(given) && Object.keys(given).length === 1 ? Object.values(given)[0] : given;
     const counted = step.status === "ok" && step.count !== undefined && strings.results(step.count);
-    const gist = step.progress ?? (counted || inline(step.label ? step.result : brief).slice(0, 200));
-    const line = html`${icon(step.status)}<span class="unseen">${strings[step.status]}:</span>
+    const gist = isRejected ? status : step.progress ?? (counted || inline(step.label ? step.result : brief).slice(0, 200));
+    const line = html`${icon(isRejected ? "cancelled" : step.status)}<span class="unseen">${status}:</span>
       <span class="what"><span class="title">${title}</span> <span class="gist">${gist}</span></span>
       ${step.ended_at === undefined
         ? html`<thinkwire-timer class="time" aria-hidden="true" .since=${step.started_at}></thinkwire-timer>`
@@ -154,7 +158,7 @@ export class Work {
     const facts = Object.entries({
       [strings.arguments]: given,
       [strings.result]: found,
-      [strings.error]: step.error?.message,
+      [strings.error]: isRejected ? undefined : step.error?.message,
     }).filter(([, value]) => inline(value));
     if (!facts.length) return html`<div class="row">${line}</div>`;
     return html`<details class="step">

@@ -73,6 +73,10 @@ class Calls:
     def shown_ids(self) -> list[str]:
         return [call_id for call_id, calls in self._by_id.items() if calls[-1].shown]
 
+    def places(self) -> dict[str, int]:
+        """By call id, the order in which the model made the calls."""
+        return {call_id: place for place, call_id in enumerate(self._by_id)}
+
     def recalled_ids(self) -> set[str]:
         return {call_id for call_id, calls in self._by_id.items() if calls[-1].recalled}
 

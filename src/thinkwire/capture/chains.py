@@ -221,6 +221,10 @@ class ChainSpan(Span):
         if isinstance(exception, GraphInterrupt) and isinstance(graph, ChainSpan):
             # A handler that came by context, not by config, never gets `on_interrupt`.
             graph._pause(exception.args[0], resumable=upstream.has_checkpointer(exception))
+        elif isinstance(graph, ChainSpan) and (refused := upstream.refused_answer(exception)):
+            graph._pause([refused.interrupt])
+            if self.tree.interrupted:
+                self.tree.interrupted.refused[refused.interrupt.id] = refused
         if self._writes:
             self._writes.on_failure(exception)
         super().fail(exception)

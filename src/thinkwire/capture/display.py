@@ -28,6 +28,8 @@ DATA_BYTES = 2**20
 CUT = "… [cut]"
 
 _MAX_DEPTH = 64
+_TICKER = 10
+"""A `token` no longer than this is no credential, but the likes of "ETH"."""
 _SOURCE_KEYS = ("title", "source", "url")
 _PRINTABLE = (Decimal, UUID, PurePath, datetime.date, datetime.time, datetime.timedelta)
 # Their objects are models, runtimes and clients, which hold config and keys.
@@ -48,7 +50,7 @@ def display_text(text: str) -> str:
 
 def display_whole(value: object) -> Any:
     """For what a person approves: nothing is cut, and no text is hidden inside a string."""
-    return _Walk(2**62, mask_text=False).visit(value)
+    return _WholeWalk(2**62, mask_text=False).visit(value)
 
 
 def display_data(value: object) -> Any:
@@ -160,13 +162,22 @@ class _Walk:
                 shown[CUT] = CUT
                 break
             name = str(self.visit(key))
-            shown[name] = self.text(MASK) if is_secret(name[:128]) else self.visit(item)
+            shown[name] = self.text(MASK) if self._is_secret(name, item) else self.visit(item)
         return shown
+
+    def _is_secret(self, name: str, value: object) -> bool:
+        return is_secret(name[:128])
 
     def _placeholder(self, value: object) -> str:
         name = f"<{type(value).__name__}>"
         self._room -= len(name) + 3
         return name
+
+
+class _WholeWalk(_Walk):
+    def _is_secret(self, name: str, value: object) -> bool:
+        is_currency = name.lower() == "token" and isinstance(value, str) and len(value) <= _TICKER
+        return not is_currency and super()._is_secret(name, value)
 
 
 def _public_fields(value: object) -> list[str] | None:

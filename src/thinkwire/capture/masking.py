@@ -1,7 +1,9 @@
 """Finding secrets by the names that they are filed under."""
 
 import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 MASK = "[masked]"
@@ -78,10 +80,31 @@ def _mask_printed_data(text: str) -> str:
     return "".join(kept) + text[position:] if kept else text
 
 
+def masked_values(value: Any, shown: Any) -> Iterator[str]:
+    """Whatever is in `value`, and masked in `shown`."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from masked_values(item, shown.get(key) if isinstance(shown, dict) else shown)
+    elif isinstance(value, list):
+        counterparts = shown if isinstance(shown, list) else [shown] * len(value)
+        for item, counterpart in zip(value, counterparts, strict=False):
+            yield from masked_values(item, counterpart)
+    elif shown == MASK and str(value):
+        yield str(value)
+
+
+def without(secrets: Iterable[str], text: str) -> str:
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return text
+
+
 def unmask(edited: Any, original: Any) -> Any:
-    """Put the original back wherever an edit echoes a mask."""
+    """Put the original back wherever an edit echoes it as a browser had it."""
     if edited == MASK and original is not None:
         return original
+    if type(edited) is int and type(original) is float and edited == original:
+        return original  # JavaScript writes 1.0 as 1.
     if isinstance(edited, dict) and isinstance(original, dict):
         return {key: unmask(value, original.get(key)) for key, value in edited.items()}
     if isinstance(edited, list) and isinstance(original, list):
@@ -92,7 +115,8 @@ def unmask(edited: Any, original: Any) -> Any:
 def _unmask_item(item: Any, index: int, edited: list[Any], original: list[Any]) -> Any:
     # Items may have moved, and one item's secret must not land in another.
     in_place = original[index : index + 1]
-    for candidate in in_place + original:
+    has_mask = MASK in str(item)
+    for candidate in chain(in_place, original if has_mask else ()):
         if unmask(item, candidate) == candidate:
-            return candidate
+            return unmask(item, candidate)
     return unmask(item, in_place[0]) if len(edited) == len(original) else item

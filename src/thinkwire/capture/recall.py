@@ -28,12 +28,15 @@ class ShownBefore(ev.JsonObject, kw_only=True):
     """By the digest of the text."""
     sources: list[ev.Source] = msgspec.field(default_factory=list)
     """Those that wait for the next reply."""
+    question_ids: dict[str, str] = msgspec.field(default_factory=dict)
+    """Those of the latest pause, by the id of their interrupt."""
 
     def add(self, later: "ShownBefore") -> None:
         calls = dict.fromkeys([*self.shown_calls, *later.shown_calls])
         self.shown_calls = list(calls)[-MOST_RECALLED:]
         self.texts = dict(list((self.texts | later.texts).items())[-MOST_RECALLED:])
         self.sources += [source for source in later.sources if source not in self.sources]
+        self.question_ids = later.question_ids or self.question_ids
 
 
 Decision = Callable[[ShownBefore], Sequence[ev.RunEvent]]

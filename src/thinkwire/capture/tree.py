@@ -88,6 +88,8 @@ class Interrupted:
     thread_id: str
     """Empty if the graph has no checkpointer."""
     interrupts: dict[str, Interrupt] = field(default_factory=dict)
+    refused: dict[str, upstream.RefusedAnswer] = field(default_factory=dict)
+    """By the id of the interrupt that has to be asked again."""
 
 
 class Tree:
@@ -399,7 +401,7 @@ class Span:
 
 
 def status_of(exception: BaseException) -> ev.StepStatus:
-    if isinstance(exception, GraphInterrupt):
+    if isinstance(exception, GraphInterrupt) or upstream.refused_answer(exception):
         return "paused"
     stops = (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, GraphDrained, RunHalted)
     if isinstance(exception, stops):

@@ -7,7 +7,9 @@ an upgrade breaks the suite.
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextvars import Context
+from dataclasses import dataclass
 from functools import partial
+from traceback import walk_tb
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -15,10 +17,12 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.errors import GraphInterrupt
+from langgraph.errors import GraphInterrupt, is_invalid_resume
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import Runtime
+from langgraph.types import Interrupt, _interrupt_id, interrupt
+from pydantic import ValidationError
 
 T = TypeVar("T")
 
@@ -131,6 +135,26 @@ def has_checkpointer(interrupt: GraphInterrupt) -> bool:
         traceback = traceback.tb_next
     config = traceback.tb_frame.f_locals.get("conf") if traceback else None
     return not isinstance(config, dict) or bool(config.get("__pregel_checkpointer", True))
+
+
+@dataclass(frozen=True)
+class RefusedAnswer:
+    interrupt: Interrupt
+    answer: Any
+    error: ValidationError
+
+
+def refused_answer(error: BaseException) -> RefusedAnswer | None:
+    """An error doesn't say which `interrupt()` refused which answer, but its traceback does."""
+    if not (isinstance(error, ValidationError) and is_invalid_resume(error)):
+        return None
+    frames = (frame for frame, _ in walk_tb(error.__traceback__))
+    seen = next((frame.f_locals for frame in frames if frame.f_code is interrupt.__code__), None)
+    if seen is None:
+        return None
+    interrupt_id = _interrupt_id(seen["conf"]["checkpoint_ns"], seen["idx"])
+    asked = Interrupt(seen["value"], interrupt_id, response_schema=seen["adapter"].json_schema())
+    return RefusedAnswer(asked, seen["v"], error)
 
 
 def silence_errors_from(*handlers: type) -> None:

@@ -50,6 +50,8 @@ class StoredQuestion(ev.JsonObject):
     original_args: Any = None
     """An approval's arguments, if masking changed them."""
     is_breakpoint: bool = False
+    refused_answer: Any = None
+    """The request's `draft` before masking."""
 
 
 class Pause(ShownBefore):

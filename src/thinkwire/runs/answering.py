@@ -1,29 +1,33 @@
 """Taking an answer, on any worker. The first one wins."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import msgspec
 
-from thinkwire.capture.display import display
+from thinkwire.capture.display import display, display_whole
 from thinkwire.capture.masking import unmask
 from thinkwire.errors import InvalidAnswer, QuestionClosed, UnknownQuestion
+from thinkwire.events import FieldError
 from thinkwire.ids import digest
 from thinkwire.log.edits import Draft, WriteInDoubt
 from thinkwire.log.log import Log
 from thinkwire.log.state import Pause, State, StoredQuestion
 from thinkwire.runs import transitions
+from thinkwire.runs.field_errors import invalid
 from thinkwire.runs.invoking import Job
 from thinkwire.runs.pauses import resume_command
-from thinkwire.runs.schemas import check_answer
+from thinkwire.runs.schemas import check_answer, mask_by_schema
 from thinkwire.runs.turns import Begun, given, start_turn
 from thinkwire.runs.worker import Worker
 
 MakeJob = Callable[[], Awaitable[Job]]
 
 _MAX_DEPTH = 64
+_CHECKPOINT_INTEGERS = range(-(2**63), 2**64)
 _KINDS = ("text", "choice", "form", "approval")
 
 
@@ -55,7 +59,7 @@ async def _store(
     state = await worker.log.state(key)
     question = await _open_question(worker.log, key, state, question_id)
     answer = _checked(question, answer)
-    shown = display(answer)
+    shown = _shown(question, answer)
     pause = _pause_of(state, question)
     if not (pause and pause.automatic and make_job):
         await worker.log.request(
@@ -91,6 +95,12 @@ def _pause_of(state: State, question: StoredQuestion) -> Pause | None:
     return next((pause for pause in state.pauses.values() if pause.run_id == run_id), None)
 
 
+def _shown(question: StoredQuestion, answer: Any) -> Any:
+    masked = mask_by_schema(question.request.schema, answer)
+    is_edit = question.request.kind == "approval" and answer and answer["type"] == "edit"
+    return display_whole(masked) if is_edit else display(masked)
+
+
 def _checked(question: StoredQuestion, answer: Any) -> Any:
     """The answer as the agent will get it."""
     request = question.request
@@ -105,8 +115,11 @@ def _checked(question: StoredQuestion, answer: Any) -> Any:
         answer = msgspec.json.decode(msgspec.json.encode(answer))
     except (TypeError, ValueError, msgspec.MsgspecError) as error:
         raise InvalidAnswer(f"The answer must be JSON: {error}") from None
+    answer = unmask(answer, question.refused_answer)
     if request.kind == "approval":
         answer = _checked_decision(question, answer)
+    if request.durable and (errors := list(islice(_huge_integers(answer, []), 100))):
+        raise invalid(errors)
     if request.schema is not None:
         check_answer(request.schema, answer)
     elif isinstance(answer, str) and not answer.strip():
@@ -126,6 +139,14 @@ def _check_depth(value: Any, room: int) -> None:
             _check_depth(item, room - 1)
 
 
+def _huge_integers(value: Any, path: list[str | int]) -> Iterator[FieldError]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _huge_integers(item, [*path, key])
+    elif isinstance(value, int) and value not in _CHECKPOINT_INTEGERS:
+        yield FieldError(path, "This number is too large.")
+
+
 def _checked_decision(question: StoredQuestion, decision: Any) -> dict[str, Any]:
     """A bad decision would be saved in the checkpoint, and fail every later resume."""
     name, allowed = question.request.data["name"], question.request.data["allowed_decisions"]
@@ -138,7 +159,7 @@ def _checked_decision(question: StoredQuestion, decision: Any) -> dict[str, Any]
             raise InvalidAnswer('An edit needs "edited_action", with an object as its "args".')
         if action.get("name", name) != name:
             raise InvalidAnswer(f"An edit may change the arguments of {name}, but not the tool.")
-        args = unmask(action["args"], question.original_args)
+        args = unmask(action["args"], question.original_args or question.request.data["args"])
         return {"type": kind, "edited_action": {"name": name, "args": args}}
     if kind == "approve" or (kind == "reject" and message is None):
         return {"type": kind}

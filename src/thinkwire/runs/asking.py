@@ -2,30 +2,23 @@
 
 import asyncio
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.types import interrupt
 from pydantic import BaseModel, Field
 
-from thinkwire import events as ev
 from thinkwire.capture.attachments import Attachment, new_file
 from thinkwire.capture.custom_events import send_custom, send_progress
-from thinkwire.capture.display import display_text
 from thinkwire.capture.handler import whereabouts
 from thinkwire.capture.messages import parsed
 from thinkwire.errors import NoAnswer
 from thinkwire.futures import result_of
-from thinkwire.log import timers
-from thinkwire.log.state import StoredQuestion
-from thinkwire.runs.pauses import DURABLE, new_question
+from thinkwire.runs.blocking import BlockingQuestion, check_timeout
+from thinkwire.runs.pauses import DURABLE
 from thinkwire.runs.pools import making_room
-from thinkwire.runs.run import LiveRun
-from thinkwire.runs.schemas import check_schema
+from thinkwire.runs.schemas import Schema
 
 DEFAULT_TIMEOUT = 600.0
 """Long enough to look something up, and short enough that an abandoned chat lets go."""
@@ -77,7 +70,7 @@ def ask(
     question: str,
     *,
     choices: Sequence[str] | None = None,
-    schema: dict[str, Any] | None = None,
+    schema: Schema | type[BaseModel] | None = None,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Any:
     """Ask the user, and block until they answer. Raises `NoAnswer` if they don't."""
@@ -87,8 +80,11 @@ def ask(
             "or call the agent with `await agent.ainvoke(...)`."
         )
     is_under_a_loop = any(tree.caller for tree in whereabouts())
-    with _asking(question, choices, schema, timeout) as closed, making_room(is_under_a_loop):
-        return _answer_to(closed.result())
+    asking = BlockingQuestion(question, choices, schema, timeout)
+    while not asking.is_answered:
+        with asking.open() as closed, making_room(is_under_a_loop):
+            asking.take(closed.result())
+    return asking.answer
 
 
 def _holds_its_loop(caller: asyncio.Task[Any] | None) -> bool:
@@ -104,56 +100,15 @@ async def aask(
     question: str,
     *,
     choices: Sequence[str] | None = None,
-    schema: dict[str, Any] | None = None,
+    schema: Schema | type[BaseModel] | None = None,
     timeout: float | None = DEFAULT_TIMEOUT,
 ) -> Any:
     """Ask the user, and wait without a thread. Raises `NoAnswer` if they don't answer."""
-    with _asking(question, choices, schema, timeout) as closed:
-        return _answer_to(await result_of(closed))
-
-
-@contextmanager
-def _asking(
-    text: str, choices: Sequence[str] | None, schema: dict[str, Any] | None, timeout: float | None
-) -> Iterator[Future[StoredQuestion]]:
-    if not isinstance(text, str) or not text.strip():
-        raise ValueError("A question needs some text.")
-    if isinstance(choices, str) or not all(isinstance(choice, str) for choice in choices or ()):
-        raise ValueError('choices must be a list of strings, such as ["yes", "no"].')
-    _check_timeout(timeout)
-    if schema is not None:
-        check_schema(schema)
-    tree, span = next(iter(whereabouts().items()), (None, None))
-    if tree is None or not isinstance(run := tree.host, LiveRun):
-        raise RuntimeError(
-            "There is nobody to ask outside a thinkwire run. Call the agent inside "
-            "`with hub.run(channel_id)`, or with `{'callbacks': [hub.handler(channel_id)]}`."
-        )
-    question = new_question(run.id, display_text(text), list(choices or ()), schema)
-    question.text_only = schema is None
-    request = question.request
-    request.step_id = span.nearest_step() if span else None
-    request.expires_at = None if timeout is None else request.ts + int(timeout * 1000)
-    ev.encode(question)  # A schema that is not JSON has to fail here, not in the store's thread.
-    closed = run.ask(question)
-    timer = timeout and timers.call_later(timeout, partial(run.expire, request.question_id))
-    try:
-        yield closed
-    finally:
-        if timer:
-            timer.cancel()
-        run.forget(request.question_id)
-
-
-def _check_timeout(timeout: float | None) -> None:
-    if timeout is not None and not 0 < timeout < float("inf"):
-        raise ValueError(f"timeout must be a positive number of seconds, or None, not {timeout!r}.")
-
-
-def _answer_to(question: StoredQuestion) -> Any:
-    if question.outcome != "answered":
-        raise NoAnswer(question.outcome or "cancelled")
-    return question.answer
+    asking = BlockingQuestion(question, choices, schema, timeout)
+    while not asking.is_answered:
+        with asking.open() as closed:
+            asking.take(await result_of(closed))
+    return asking.answer
 
 
 class _Question(BaseModel):
@@ -179,7 +134,7 @@ def make_ask_user(
     `choices=False` gives the single-input tool that classic agents need. `durable=True` pauses
     the graph instead of waiting, so the question survives a restart and has no time-out.
     """
-    _check_timeout(timeout)
+    check_timeout(timeout)
 
     def unpack(question: str, choices: list[str] | None) -> tuple[str, list[str] | None]:
         # A classic ReAct agent hands over its JSON arguments as the one string.

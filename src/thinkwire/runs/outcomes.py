@@ -4,6 +4,7 @@ import logging
 
 from thinkwire import events as ev
 from thinkwire.capture.tree import Tree, status_of
+from thinkwire.capture.upstream import refused_answer
 from thinkwire.log.state import State, decode_state
 from thinkwire.runs.pauses import questions_for
 from thinkwire.runs.transitions import Ending
@@ -24,7 +25,7 @@ def end_event(tree: Tree, exception: BaseException | None) -> ev.RunEnd:
             end.error = ev.Error(halt.code, str(halt))
     elif exception and status_of(exception) == "cancelled":
         end.status = "cancelled"
-    elif exception:
+    elif exception and not (tree.interrupted and refused_answer(exception)):
         end.status = "failed"
         end.error = tree.failures.of_exception(exception)
     elif tree.interrupted and tree.interrupted.thread_id:
@@ -56,13 +57,14 @@ def ending_of(
     if end.status != "paused" or tree.interrupted is None:
         return Ending(end, intact_thread=intact_thread if end.status == "completed" else None)
     try:
-        questions = questions_for(end.run_id, tree.interrupted.interrupts.values(), tree.calls)
+        questions = questions_for(end.run_id, tree.interrupted, tree.calls)
         # An interrupt that can't be stored has to fail the run here, while it can still end.
         decode_state(ev.encode(State(questions={q.request.question_id: q for q in questions})))
     except Exception as fault:
         return Ending(end_event(tree, fault))
     shown = tree.replies.shown()
     shown.shown_calls = tree.calls.shown_ids()
+    shown.question_ids = {q.interrupt_id or "": q.request.question_id for q in questions}
     return Ending(
         end,
         questions,

@@ -5,12 +5,12 @@ from typing import Any
 
 from langgraph.types import Command, Interrupt
 
-from thinkwire import events as ev
 from thinkwire.capture.calls import Calls
 from thinkwire.capture.display import display, display_text, display_whole
-from thinkwire.capture.masking import MASK
-from thinkwire.ids import fresh_id
+from thinkwire.capture.masking import masked_values, without
+from thinkwire.capture.tree import Interrupted
 from thinkwire.log.state import Pause, State, StoredQuestion
+from thinkwire.runs.questions import add_refusal, new_question
 
 DURABLE = "thinkwire_question"
 """The `type` of the interrupt value that a durable `ask_user` raises."""
@@ -20,27 +20,13 @@ _CHOICE_KEYS = ("choices", "options")
 _DECISIONS = ["approve", "edit", "reject", "respond"]
 
 
-def new_question(
-    run_id: str, text: str, choices: list[str] | None, schema: dict[str, Any] | None
-) -> StoredQuestion:
-    request = ev.ClarificationRequest(
-        run_id=run_id,
-        question_id=fresh_id(),
-        kind="form" if schema is not None else "choice" if choices else "text",
-        text=text,
-        choices=choices or None,
-        schema=schema,
-    )
-    return StoredQuestion(request)
-
-
-def questions_for(
-    run_id: str, interrupts: Iterable[Interrupt], calls: Calls
-) -> list[StoredQuestion]:
+def questions_for(run_id: str, interrupted: Interrupted, calls: Calls) -> list[StoredQuestion]:
     questions = []
-    for interrupt in interrupts:
+    for interrupt in _in_the_models_order(interrupted.interrupts.values(), calls):
         for question in _questions_in(run_id, interrupt, calls):
             question.interrupt_id = interrupt.id
+            if refused := interrupted.refused.get(interrupt.id):
+                add_refusal(question, _as_the_user_gave(refused.answer, question), refused.error)
             questions.append(question)
     if not questions:  # A static breakpoint.
         questions.append(new_question(run_id, "Continue?", ["Continue"], None))
@@ -48,6 +34,17 @@ def questions_for(
     for question in questions:
         question.request.durable = True
     return questions
+
+
+def _in_the_models_order(interrupts: Iterable[Interrupt], calls: Calls) -> list[Interrupt]:
+    """Calls run side by side, so they pause in any order."""
+    places = calls.places()
+
+    def place_of(interrupt: Interrupt) -> int:
+        fields = interrupt.value if isinstance(interrupt.value, dict) else {}
+        return places.get(str(fields.get("tool_call_id")), len(places))
+
+    return sorted(interrupts, key=place_of)
 
 
 def _questions_in(run_id: str, interrupt: Interrupt, calls: Calls) -> Iterator[StoredQuestion]:
@@ -105,8 +102,7 @@ def _approval(
     # The stock description spells out the raw arguments, and a custom one may quote them.
     text = str(action.get("description") or f"Allow {name}?")
     text = text.removesuffix(f"\n\nTool: {name}\nArgs: {args}")
-    for secret in _masked_values(args, shown):
-        text = text.replace(secret, MASK)
+    text = without(masked_values(args, shown), text)
     question = new_question(run_id, display_text(text), None, schema)
     question.request.kind = "approval"
     question.request.data = {"name": name, "args": shown, "allowed_decisions": list(allowed)}
@@ -118,16 +114,14 @@ def _approval(
     return question
 
 
-def _masked_values(value: Any, shown: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _masked_values(item, shown.get(key) if isinstance(shown, dict) else shown)
-    elif isinstance(value, list):
-        counterparts = shown if isinstance(shown, list) else [shown] * len(value)
-        for item, counterpart in zip(value, counterparts, strict=False):
-            yield from _masked_values(item, counterpart)
-    elif shown == MASK and str(value):
-        yield str(value)
+def _as_the_user_gave(answer: Any, question: StoredQuestion) -> Any:
+    """Undoes `_with_hidden_args`."""
+    if question.request.kind != "approval" or "edited_action" not in answer:
+        return answer
+    action, shown = answer["edited_action"], question.request.data["args"]
+    hidden = (question.original_args or {}).keys() - shown.keys()
+    args = {key: value for key, value in action["args"].items() if key not in hidden}
+    return answer | {"edited_action": action | {"args": args}}
 
 
 def _with_hidden_args(edit: dict[str, Any], question: StoredQuestion) -> dict[str, Any]:

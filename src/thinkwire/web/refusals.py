@@ -78,7 +78,10 @@ async def _pieces_of(transcript: Transcript, more: dict[str, object]) -> AsyncIt
 
 def refuse(exception: Exception) -> Response:
     refusal = _as_refusal(exception)
-    response = json_response({"error": ev.Error(refusal.code, str(refusal))}, refusal.status)
+    error: dict[str, object] = {"code": refusal.code, "message": str(refusal)}
+    if isinstance(exception, errors.InvalidAnswer):
+        error["fields"] = exception.fields
+    response = json_response({"error": error}, refusal.status)
     if refusal.status in (429, 503):
         response.headers["Retry-After"] = "1"
     if isinstance(exception, HTTPException):

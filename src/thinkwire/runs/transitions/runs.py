@@ -145,6 +145,9 @@ def close_run(draft: Draft, ending: Ending) -> ev.RunEnd:
         end = ev.RunEnd(run_id=end.run_id, status="cancelled", usage=end.usage)
     if end.status == "paused":
         lease.shown_calls = [call for call in lease.shown_calls if call in ending.recalled_calls]
+        for question in ending.questions:
+            if question.request.errors:
+                question.request.replaces = lease.question_ids.get(question.interrupt_id or "")
         pause = Pause(end.run_id, ending.resumes_itself)
         pause.add(lease)
         pause.add(ending.shown)

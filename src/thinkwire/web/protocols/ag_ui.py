@@ -1,8 +1,9 @@
 """AG-UI 1.0. Each response is one of its runs, and a question ends it with an interrupt."""
 
 import re
+from decimal import Decimal
 from functools import partial
-from itertools import takewhile
+from itertools import chain, repeat, takewhile
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -87,10 +88,28 @@ def answer_to(question: ev.ClarificationRequest, payload: Any) -> Any:
     if question.kind != "approval" or not isinstance(payload, dict):
         return payload
     if payload.get("approved") is True and payload.get("editedArgs") is not None:
-        return {"type": "edit", "edited_action": {"args": payload["editedArgs"]}}
+        return {
+            "type": "edit",
+            "edited_action": {"args": _unrounded(payload["editedArgs"], question.data["args"])},
+        }
     if isinstance(payload.get("approved"), bool):
         return decision(payload["approved"], payload.get("reason"))
     return payload
+
+
+def _unrounded(edited: Any, original: Any) -> Any:
+    """Its clients round a long integer as they read it, so what they send back is no edit."""
+    if isinstance(edited, dict) and isinstance(original, dict):
+        return {key: _unrounded(value, original.get(key)) for key, value in edited.items()}
+    if isinstance(edited, list) and isinstance(original, list):
+        return list(map(_unrounded, edited, chain(original, repeat(None))))
+    is_long = isinstance(original, int) and abs(original) > 2**53
+    is_echo = (
+        is_long
+        and type(edited) in (int, float)
+        and Decimal(repr(float(original))) == Decimal(repr(edited))
+    )
+    return original if is_echo else edited
 
 
 class AgUi(Translator):
@@ -362,7 +381,10 @@ class _Parts(list[str]):
 
 def _interrupt(question: ev.ClarificationRequest) -> dict[str, Any]:
     # Not `expiresAt`: past it the client can neither answer nor go on without answering.
-    details = {name: getattr(question, name) for name in ("kind", "choices", "data", "expires_at")}
+    details = {
+        name: getattr(question, name)
+        for name in ("kind", "choices", "data", "expires_at", "errors", "draft")
+    }
     interrupt: dict[str, Any] = {
         "id": question.question_id,
         "reason": "input_required",

@@ -218,7 +218,10 @@ class AiSdk(Translator):
                 ids = {"approvalId": question_id, "toolCallId": question_id}
                 self._add({"type": "tool-approval-request", **ids, "reason": question.text})
             else:
-                more = {name: getattr(question, name) for name in ("choices", "schema", "data")}
+                more = {
+                    name: getattr(question, name)
+                    for name in ("choices", "schema", "data", "errors", "draft")
+                }
                 asked = {"question": question.text} | {k: v for k, v in more.items() if v}
                 call = {"toolCallId": question_id, "toolName": _ASK, "input": asked}
                 self._add({"type": "tool-input-available", **call})
