@@ -94,6 +94,10 @@ def blocks_of(message: BaseMessage) -> list[Block]:
 
 
 def spoken_text(said: BaseMessage | str) -> str:
+    content = said if isinstance(said, str) else said.content
+    has_extras = not isinstance(said, str) and said.additional_kwargs
+    if isinstance(content, str) and not has_extras and not content.lstrip().startswith("<"):
+        return content  # Each step of a graph asks, and nearly every message is this plain.
     parts: list[str] = []
     speech = Speech(parts.append, ignore)
     speech.add_blocks(
