@@ -8,7 +8,7 @@ from statistics import median
 
 import uvloop
 
-from benchmarks import browser, floods, growth, messages, paced, peers
+from benchmarks import browser, floods, forms, growth, messages, paced, peers
 from benchmarks.figures import Row, cpu_samples, spread, table
 from benchmarks.harness import CORES
 
@@ -31,6 +31,7 @@ SECTIONS: dict[tuple[str, ...], list[Measure]] = {
         growth.long_answers,
         growth.long_conversations,
         messages.edits_and_files,
+        forms.forms,
         growth.many_channels,
         growth.odds_and_ends,
         browser.chat_page,

@@ -244,6 +244,50 @@ async def test_a_validators_reason_stands_beside_its_field_in_the_one_card(start
     await expect(answer(page)).to_have_text("(4, '4321')")
 
 
+async def test_a_hidden_value_that_lost_its_row_has_to_be_entered(start):
+    ran, users = [], [{"name": name, "password": f"P{name}"} for name in "ab"]
+    page = await start(gated(ran, {"users": users, "api_key": None}))
+    await button(page, "Edit").click()
+    await button(page, "Remove Users 1").click()
+    await field(page, "Name").fill("c")
+    await button(page, "Approve with changes").click()
+    await expect(field(page, "Password")).to_be_focused()
+    await field(page, "Password").fill("Pc")
+    await button(page, "Approve with changes").click()
+    await expect(answer(page)).to_have_text("Finished.")
+    assert ran == [{"users": [{"name": "c", "password": "Pc"}], "api_key": None}]
+
+
+class Card(BaseModel):
+    number: str = "0000"
+
+
+class Bank(BaseModel):
+    iban: str
+
+
+class Account(BaseModel):
+    pay: Card | Bank = Bank(iban="DE1")
+    usual: Booking = Booking(seats=2, pin="real")
+    age: int = None
+    code: str = Field("", min_length=3)
+    accept_cookies: bool = False
+    credentials: Booking | None = None
+
+
+async def test_awkward_defaults_and_masked_groups_come_through_a_refusal(start):
+    got = []
+    page = await start(asking(got, Account))
+    await button(page, "Add to Credentials").click()
+    await page.keyboard.type("3\n")
+    await expect(page.locator(".problem:visible")).to_have_text("Seats come in pairs.")
+    await expect(field(page, "Accept Cookies")).not_to_be_checked()
+    await field(page, "Seats").last.fill("4")
+    await button(page, "Submit").click()
+    await expect(answer(page)).to_have_text("Thanks.")
+    assert got == [Account(credentials=Booking(seats=4))]
+
+
 async def test_a_yes_or_no_question_has_two_buttons(start):
     page = await start(pipeline(InMemorySaver(), ask=asks(response_schema=bool)))
     await button(page, "No").click()
@@ -261,6 +305,9 @@ async def test_the_main_box_answers_but_not_with_what_was_begun_before_the_quest
     await expect(page.locator(".queued")).to_contain_text("Also, please hurry")
     await expect(page.locator(".purpose")).to_contain_text("answers the question")
     await page.look("answering")
+    await button(page, "Withdraw").click()
+    await expect(page.locator(".purpose")).to_contain_text("is a new message")
+    await page.get_by_label("Message", exact=True).clear()
     await page.keyboard.type("Oslo\n")
     await expect(page.locator(".outcome")).to_have_text("Oslo")
     assert got == ["Oslo"]

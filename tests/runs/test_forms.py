@@ -11,15 +11,24 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
-from pydantic import AfterValidator, BaseModel, Field, SecretStr, create_model, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    HttpUrl,
+    SecretStr,
+    create_model,
+    field_validator,
+)
 
 from tests.runs.test_pauses import asks, paused, says
 from tests.support.agents import agent, pipeline, side_by_side
 from tests.support.logs import arrival, logged, of, stored_bytes
 from tests.support.servers import reply
-from thinkwire import InvalidAnswer, aask, ask
+from thinkwire import aask, ask
 from thinkwire import events as ev
-from thinkwire.runs.schemas import check_answer, mask_by_schema
+from thinkwire.capture.masking import unmask
+from thinkwire.runs import schemas
 from thinkwire.testing import ScriptedChatModel, call
 from thinkwire.web.protocols.ag_ui import answer_to
 
@@ -56,9 +65,7 @@ def schema_of(**fields):
 
 
 def errors_in(schema, answer):
-    with pytest.raises(InvalidAnswer) as refusal:
-        check_answer(schema, answer)
-    return {tuple(error.path): error.message for error in refusal.value.fields}
+    return {tuple(error.path): error.message for error in schemas.errors_in(schema, answer)}
 
 
 def test_every_wrong_field_is_named_at_once():
@@ -90,10 +97,34 @@ def test_answers_that_take_other_validators_hours_are_refused(schema, answer):
     assert 0 < len(errors_in(schema, answer)) <= 100
 
 
+def test_any_script_fits_where_pydantic_takes_it():
+    schema = schema_of(name=(str, Field(pattern=r"^\w[\w -]+\d$")), site=HttpUrl)
+    schema["properties"]["mail"] = {"format": "email"}
+    answer = {"name": "Éte-是 ٣", "site": "https://example.org/München", "mail": "ü@bücher.example"}
+    assert not errors_in(schema, answer)
+    assert len(errors_in(schema, dict.fromkeys(answer, "!"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("names", "passwords"),
+    [
+        ("b", ["PB"]),
+        ("ba", ["PB", "PA"]),
+        ("ax", ["PA", "PB"]),
+        ("x", ["[masked]"]),
+        ("xy", ["[masked]"] * 2),
+    ],
+)
+def test_a_secret_never_moves_to_another_row(names, passwords):
+    original = [{"name": "a", "password": "PA"}, {"name": "b", "password": "PB"}]
+    edited = [{"name": name, "password": "[masked]"} for name in names]
+    assert [row["password"] for row in unmask(edited, original)] == passwords
+
+
 def test_secrets_are_found_wherever_the_schema_puts_them():
     schema = schema_of(a=list[Booking], b=dict[str, SecretStr | None], c=tuple[int, SecretStr])
     answer = {"a": [{"seats": 2, "pin": "1"}], "b": {"x": "2", "y": None}, "c": [3, "4"]}
-    assert mask_by_schema(schema, answer) == {
+    assert schemas.mask_by_schema(schema, answer) == {
         "a": [{"seats": 2, "pin": "[masked]"}],
         "b": {"x": "[masked]", "y": None},
         "c": [3, "[masked]"],

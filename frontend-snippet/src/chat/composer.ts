@@ -56,6 +56,7 @@ export class ComposerElement extends LitElement {
     await this.updateComplete;
     this.#box.value = [text, this.#box.value].filter(Boolean).join("\n");
     this.#attachments.restore(files);
+    this.isOwnMessage = true;
     this.focus();
   }
 
@@ -140,6 +141,7 @@ export class ComposerElement extends LitElement {
     } catch (error) {
       this.problem = describe(error, this.strings);
       await this.restore({ text });
+      this.isOwnMessage = question !== this.question;
     }
   }
 }

@@ -1,9 +1,9 @@
 """Finding secrets by the names that they are filed under."""
 
+import operator
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
 from typing import Any
 
 MASK = "[masked]"
@@ -100,23 +100,30 @@ def without(secrets: Iterable[str], text: str) -> str:
 
 
 def unmask(edited: Any, original: Any) -> Any:
-    """Put the original back wherever an edit echoes it as a browser had it."""
-    if edited == MASK and original is not None:
+    """Put the original back wherever an edit echoes it as a browser had it.
+
+    A mask stays where there is doubt what it stood for.
+    """
+    if edited == MASK:
         return original
     if type(edited) is int and type(original) is float and edited == original:
         return original  # JavaScript writes 1.0 as 1.
     if isinstance(edited, dict) and isinstance(original, dict):
-        return {key: unmask(value, original.get(key)) for key, value in edited.items()}
+        return {key: unmask(value, original.get(key, value)) for key, value in edited.items()}
     if isinstance(edited, list) and isinstance(original, list):
-        return [_unmask_item(item, index, edited, original) for index, item in enumerate(edited)]
+        return _unmask_items(edited, original)
     return edited
 
 
-def _unmask_item(item: Any, index: int, edited: list[Any], original: list[Any]) -> Any:
-    # Items may have moved, and one item's secret must not land in another.
-    in_place = original[index : index + 1]
-    has_mask = MASK in str(item)
-    for candidate in chain(in_place, original if has_mask else ()):
-        if unmask(item, candidate) == candidate:
-            return unmask(item, candidate)
-    return unmask(item, in_place[0]) if len(edited) == len(original) else item
+def _unmask_items(edited: list[Any], original: list[Any]) -> list[Any]:
+    """Items may have moved, and one item's secret must not land in another."""
+    if len(edited) == len(original):
+        in_place = list(map(unmask, edited, original))
+        if sum(map(operator.ne, in_place, original)) <= 1 or MASK not in str(edited):
+            return in_place
+
+    def found(item: Any) -> Any:
+        matches = [was for was in original if unmask(item, was) == was]
+        return matches[0] if matches and matches.count(matches[0]) == len(matches) else item
+
+    return [found(item) if MASK in str(item) else item for item in edited]

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from thinkwire.capture.display import display, display_whole
-from thinkwire.capture.masking import unmask
+from thinkwire.capture.masking import MASK, unmask
 from thinkwire.errors import InvalidAnswer, QuestionClosed, UnknownQuestion
 from thinkwire.events import FieldError
 from thinkwire.ids import digest
@@ -17,17 +17,18 @@ from thinkwire.log.edits import Draft, WriteInDoubt
 from thinkwire.log.log import Log
 from thinkwire.log.state import Pause, State, StoredQuestion
 from thinkwire.runs import transitions
-from thinkwire.runs.field_errors import invalid
+from thinkwire.runs.field_errors import MOST_ERRORS, invalid
 from thinkwire.runs.invoking import Job
 from thinkwire.runs.pauses import resume_command
-from thinkwire.runs.schemas import check_answer, mask_by_schema
+from thinkwire.runs.schemas import errors_in, mask_by_schema
 from thinkwire.runs.turns import Begun, given, start_turn
 from thinkwire.runs.worker import Worker
 
 MakeJob = Callable[[], Awaitable[Job]]
 
 _MAX_DEPTH = 64
-_CHECKPOINT_INTEGERS = range(-(2**63), 2**64)
+_SAVABLE_INTEGERS = range(-(2**63), 2**64)
+"""What a checkpointer can hold."""
 _KINDS = ("text", "choice", "form", "approval")
 
 
@@ -115,20 +116,27 @@ def _checked(question: StoredQuestion, answer: Any) -> Any:
         answer = msgspec.json.decode(msgspec.json.encode(answer))
     except (TypeError, ValueError, msgspec.MsgspecError) as error:
         raise InvalidAnswer(f"The answer must be JSON: {error}") from None
-    answer = unmask(answer, question.refused_answer)
+    if question.refused_answer is not None:
+        answer = unmask(answer, question.refused_answer)
     if request.kind == "approval":
         answer = _checked_decision(question, answer)
-    if request.durable and (errors := list(islice(_huge_integers(answer, []), 100))):
-        raise invalid(errors)
+    errors = list(islice(_unusable_values(question, answer), MOST_ERRORS))
     if request.schema is not None:
-        check_answer(request.schema, answer)
-    elif isinstance(answer, str) and not answer.strip():
-        raise InvalidAnswer("The answer is blank. To dismiss the question, answer null.")
-    elif question.text_only and not isinstance(answer, str):
-        raise InvalidAnswer("The answer to this question must be a string.")
-    elif question.is_breakpoint and str(answer).strip().lower() != "continue":
-        raise InvalidAnswer('Answer "Continue" to go on, or null to stop here.')
+        errors += errors_in(request.schema, answer)
+    if errors:
+        raise invalid(errors)
+    if request.schema is None:
+        _check_plain_answer(question, answer)
     return answer
+
+
+def _check_plain_answer(question: StoredQuestion, answer: Any) -> None:
+    if isinstance(answer, str) and not answer.strip():
+        raise InvalidAnswer("The answer is blank. To dismiss the question, answer null.")
+    if question.text_only and not isinstance(answer, str):
+        raise InvalidAnswer("The answer to this question must be a string.")
+    if question.is_breakpoint and str(answer).strip().lower() != "continue":
+        raise InvalidAnswer('Answer "Continue" to go on, or null to stop here.')
 
 
 def _check_depth(value: Any, room: int) -> None:
@@ -139,12 +147,21 @@ def _check_depth(value: Any, room: int) -> None:
             _check_depth(item, room - 1)
 
 
-def _huge_integers(value: Any, path: list[str | int]) -> Iterator[FieldError]:
+def _unusable_values(question: StoredQuestion, answer: Any) -> Iterator[FieldError]:
+    had_masks = question.original_args or question.refused_answer
+    for path, value in _leaves(answer, []):
+        if had_masks and value == MASK:
+            yield FieldError(path, "This hidden value can't be kept after that change. Enter it.")
+        elif question.request.durable and type(value) is int and value not in _SAVABLE_INTEGERS:
+            yield FieldError(path, "This number is too large.")
+
+
+def _leaves(value: Any, path: list[str | int]) -> Iterator[tuple[list[str | int], Any]]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _huge_integers(item, [*path, key])
-    elif isinstance(value, int) and value not in _CHECKPOINT_INTEGERS:
-        yield FieldError(path, "This number is too large.")
+            yield from _leaves(item, [*path, key])
+    else:
+        yield path, value
 
 
 def _checked_decision(question: StoredQuestion, decision: Any) -> dict[str, Any]:

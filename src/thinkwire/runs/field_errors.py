@@ -10,7 +10,7 @@ import pydantic
 from thinkwire.errors import InvalidAnswer
 from thinkwire.events import FieldError
 
-_MOST_ERRORS = 100
+MOST_ERRORS = 100
 _REQUIRED = "This is required."
 _SENTENCES = {
     "minimum": "Enter {limit} or more.",
@@ -65,7 +65,7 @@ def model_errors(error: pydantic.ValidationError, answer: Any) -> list[FieldErro
 
 def _one_for_each_field(errors: Iterable[FieldError]) -> list[FieldError]:
     by_path: dict[tuple[str | int, ...], FieldError] = {}
-    for error in islice(errors, _MOST_ERRORS):
+    for error in islice(errors, MOST_ERRORS):
         by_path.setdefault(tuple(error.path), error)
     return list(by_path.values())
 

@@ -1,16 +1,18 @@
 """What a question's JSON Schema says of an answer: whether it fits, and which parts are secret."""
 
+import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, time, timedelta
 from typing import Any
 from urllib.parse import unquote
 
 import jsonschema_rs
-from pydantic import TypeAdapter
+from pydantic import AnyUrl, TypeAdapter
 
 from thinkwire.capture.masking import MASK
 from thinkwire.errors import InvalidAnswer
-from thinkwire.runs.field_errors import invalid, schema_errors
+from thinkwire.events import FieldError
+from thinkwire.runs.field_errors import schema_errors
 
 Schema = dict[str, Any]
 
@@ -29,12 +31,16 @@ def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], bool]:
     return is_parsed
 
 
-# The standard's own would refuse values that Pydantic writes, such as a time with no zone.
+# The standard's own would refuse what Pydantic takes, such as a time with no zone, or "ü".
 _FORMATS = {
     "date-time": _parsed_by(lambda text: datetime.fromisoformat(text.upper())),
     "time": _parsed_by(lambda text: time.fromisoformat(text.upper())),
     "duration": _parsed_by(TypeAdapter(timedelta).validate_python),
+    "uri": _parsed_by(TypeAdapter(AnyUrl).validate_python),
+    "email": jsonschema_rs.validator_for({"format": "idn-email"}, validate_formats=True).is_valid,
 }
+_CLASS_OR_ESCAPE = re.compile(r"\[(?:\\.|[^\]\\])*\]|\\.")
+_ANY_SCRIPT = {r"\w": r"\p{L}\p{M}\p{N}_", r"\d": r"\p{Nd}"}
 
 
 def check_schema(schema: Any) -> None:
@@ -47,19 +53,40 @@ def check_schema(schema: Any) -> None:
         raise ValueError(f"schema is not a valid JSON Schema: {reason}") from None
 
 
-def check_answer(schema: Schema, answer: Any) -> None:
+def errors_in(schema: Schema, answer: Any) -> list[FieldError]:
     try:
         validator = _validator(schema)
     except ValueError as error:
         raise InvalidAnswer(f"The question's schema can't be applied: {error!s:.200}") from error
-    if errors := schema_errors(validator.iter_errors(answer)):
-        raise invalid(errors)
+    return schema_errors(validator.iter_errors(answer))
 
 
 def _validator(schema: Schema) -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(
-        schema, formats=_FORMATS, validate_formats=True, pattern_options=_PATTERNS, offline=True
+        _for_any_script(schema),
+        formats=_FORMATS,
+        validate_formats=True,
+        pattern_options=_PATTERNS,
+        offline=True,
     )
+
+
+def _for_any_script(part: Any) -> Any:
+    """To the standard, a pattern's letters and digits are ASCII. To Pydantic, they are not."""
+    if isinstance(part, list):
+        return list(map(_for_any_script, part))
+    if not isinstance(part, dict):
+        return part
+    widened = {key: _for_any_script(value) for key, value in part.items()}
+    if isinstance(pattern := part.get("pattern"), str):
+        widened["pattern"] = _CLASS_OR_ESCAPE.sub(lambda match: _widened(match[0]), pattern)
+    return widened
+
+
+def _widened(piece: str) -> str:
+    if piece in _ANY_SCRIPT:
+        return f"[{_ANY_SCRIPT[piece]}]"
+    return re.sub(r"\\.", lambda escape: _ANY_SCRIPT.get(escape[0], escape[0]), piece)
 
 
 def mask_by_schema(schema: Schema | None, answer: Any) -> Any:

@@ -6,18 +6,40 @@ import type { Schema } from "../../events.js";
 import { OneOfField, SomeOfField } from "./chosen.js";
 import type { Field, Form } from "./field.js";
 import { ListField, MapField, ObjectField, OptionalField, UnionField } from "./groups.js";
-import { branchesOf, isNumeric, isOfKind, isSecret, optionsOf, resolve, schemaOf } from "./schema.js";
+import { branchesOf, branchFor, isNumeric, isPlaceholder, isSame, isSecret, optionsOf, resolve, schemaOf } from "./schema.js";
 import { TypedField } from "./typed.js";
 
 type Fields = Record<string, unknown>;
 
+/** How Pydantic writes a secret in a default. */
+const STARS = "**********";
+
 export function chooseField(form: Form, schema: Schema, initial: unknown, isRequired: boolean): Field {
-  const all = branchesOf(schema, form.root);
+  const branches = branchesOf(schema, form.root).map((branch) => ({ ...branch, default: undefined }));
+  const byDefault = initial === undefined ? resolve(schema, form.root).default : undefined;
+  const given = initial === undefined ? byDefault : initial;
+  const isHidden = given === STARS && branches.some(isSecret);
+  const field = fieldOfKind(form, branches, isHidden ? undefined : given, isRequired);
+  const isUnfitToSend = JSON.stringify(byDefault)?.includes(STARS) || branches.every((branch) => isPlaceholder(byDefault, branch));
+  return isUnfitToSend ? leftOutUnlessChanged(field) : field;
+}
+
+/** The agent then takes its own default. */
+function leftOutUnlessChanged(field: Field): Field {
+  const initial = field.read([], { problems: [] });
+  return {
+    render: (place) => field.render(place),
+    read(path, reading) {
+      const value = field.read(path, reading);
+      return isSame(value, initial) ? undefined : value;
+    },
+  };
+}
+
+function fieldOfKind(form: Form, all: Schema[], initial: unknown, isRequired: boolean): Field {
   const isNullable = all.some((branch) => branch.type === "null" || branch.enum?.includes(null));
-  const branches = all.filter(({ type }) => type !== "null").map((branch) => ({ ...branch, default: undefined }));
-  // Pydantic writes a secret's default as a row of stars.
-  const byDefault = branches.some(isSecret) ? undefined : resolve(schema, form.root).default;
-  const given = [initial, byDefault, isNullable && isRequired ? null : undefined].find((value) => value !== undefined);
+  const branches = all.filter(({ type }) => type !== "null");
+  const given = initial === undefined && isNullable && isRequired ? null : initial;
   const isEmpty = given === undefined || given === null;
 
   const options = listed(branches);
@@ -25,7 +47,7 @@ export function chooseField(form: Form, schema: Schema, initial: unknown, isRequ
   if (options) return new OneOfField(form, options, given, isNullable);
   if (branches.some(({ type }) => !type)) return chooseField(form, schemaOf(given === undefined ? "" : given), given, isRequired);
 
-  const chosen = branches.findIndex((branch) => isOfKind(given, branch));
+  const chosen = branchFor(given, branches);
   const isTyped = areTyped(branches);
   const fits = isEmpty || chosen >= 0 || (isTyped && typeof given === "string");
   if (!fits) return chooseField(form, schemaOf(given), given, isRequired);
@@ -38,7 +60,7 @@ function groupFor(form: Form, schema: Schema, given: unknown, isRequired: boolea
   if (schema.properties || schema.prefixItems) {
     const make = (value?: unknown) =>
       schema.properties ? new ObjectField(form, schema, value as Fields) : new ListField(form, schema, value as unknown[], false);
-    return isNullable || (!given && !isRequired) ? new OptionalField(form, make, given) : make(given ?? undefined);
+    return isNullable || (!given && !isRequired) ? new OptionalField(form, make, given, isNullable) : make(given ?? undefined);
   }
   const startsEmpty = given === undefined && isRequired;
   if (schema.type === "object") return new MapField(form, schema, startsEmpty ? {} : (given as Fields), isNullable);

@@ -46,7 +46,7 @@ export class OneOfField implements Field {
       this.value = value;
       form.onChange(place.path);
     };
-    if (!this.#blank && isSame(options, [true, false])) {
+    if (!this.#blank && typeof this.value === "boolean" && isSame(options, [true, false])) {
       const onChange = ({ target }: Event) => choose((target as HTMLInputElement).checked);
       const box = labelled(form, { ...place, isRequired: false }, {}, ({ id, notes, isInvalid }) =>
         html`<input id=${id} type="checkbox" aria-describedby=${notes} aria-invalid=${isInvalid} .checked=${!!this.value} @change=${onChange} />`,

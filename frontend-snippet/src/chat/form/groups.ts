@@ -138,18 +138,20 @@ export class MapField implements Field {
 /** A group that may be left out. It is made only when asked for, since a model may hold itself. */
 export class OptionalField implements Field {
   #field: Field | undefined;
+  readonly #absent: null | undefined;
 
   constructor(
     private readonly form: Form,
     private readonly make: (given?: unknown) => Field,
-    private absent: unknown,
+    given: unknown,
+    isNullable: boolean,
   ) {
-    if (absent) this.#field = make(absent);
-    this.absent = absent && null;
+    if (given) this.#field = make(given);
+    this.#absent = isNullable && given !== undefined ? null : undefined;
   }
 
   read(path: Path, reading: Reading): unknown {
-    return this.#field ? this.#field.read(path, reading) : this.absent;
+    return this.#field ? this.#field.read(path, reading) : this.#absent;
   }
 
   render(place: Place): unknown {

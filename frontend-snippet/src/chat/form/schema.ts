@@ -45,13 +45,34 @@ export function isSame(one: unknown, other: unknown): boolean {
 }
 
 /** Whether a value is of this branch's kind. Whether it is valid is for the server to say. */
-export function isOfKind(value: unknown, schema: Schema): boolean {
+function isOfKind(value: unknown, schema: Schema): boolean {
   const options = optionsOf(schema);
   if (options) return options.some((option) => isSame(option, value));
   if (typeOf(value) !== (isNumeric(schema) ? "number" : schema.type)) return false;
   if (!isRecord(value) || !schema.properties) return true;
-  const hasOtherTag = ([key, field]: [string, Schema]) => "const" in field && key in value && !isSame(field.const, value[key]);
+  const hasOtherTag = ([key, field]: [string, Schema]) => key in value && ("const" in field || field.enum) && !isOfKind(value[key], field);
   return !Object.entries(schema.properties).some(hasOtherTag);
+}
+
+/** The index of the branch that a value belongs to, or -1. Of several models, the one whose fields it has. */
+export function branchFor(value: unknown, branches: Schema[]): number {
+  const keys = isRecord(value) ? Object.keys(value) : [];
+  const distance = (branch: Schema) => {
+    const fields = Object.keys(branch.properties ?? {});
+    const strangers = keys.filter((key) => !fields.includes(key));
+    return isOfKind(value, branch) ? strangers.length + fields.length / 1000 : Infinity;
+  };
+  const distances = branches.map(distance);
+  const least = Math.min(...distances);
+  return least === Infinity ? -1 : distances.indexOf(least);
+}
+
+/** Pydantic doesn't check defaults, so a blank one may break its own field's limits. */
+export function isPlaceholder(value: unknown, schema: Schema): boolean {
+  if (value === "") return !!(schema.minLength || schema.pattern || schema.format);
+  if (Array.isArray(value)) return value.length < (schema.minItems ?? 0);
+  if (typeof value === "number") return value < (schema.minimum ?? value) || value <= (schema.exclusiveMinimum ?? -Infinity);
+  return value === null && schema.type !== "null" && !schema.enum?.includes(null);
 }
 
 /** A schema for values like this one. */

@@ -11,6 +11,8 @@ import { isNumeric, isSecret } from "./schema.js";
 
 const PICKERS: Record<string, string> = { date: "date", time: "time", "date-time": "datetime-local" };
 const KEYBOARDS: Record<string, string> = { email: "email", uri: "url" };
+/** Stands for a value that the server has kept. */
+const MASK = "[masked]";
 const ZONE = /(Z|[+-]\d\d:\d\d)$/i;
 /** A `number` keeps this many digits of any decimal. */
 const SAFE_DIGITS = 15;
@@ -46,7 +48,7 @@ export class TypedField implements Field {
     const [text, given] = [this.#text, this.#given];
     if (reading.omitsSecrets && isSecret(this.#schema)) return undefined;
     if (this.#isHalfPicked) reading.problems.push({ path, message: this.#form.strings.unfinished });
-    const isUnreadDraft = typeof given === "string" && !this.#asText;
+    const isUnreadDraft = typeof given === "string" && given !== MASK && !this.#asText;
     if (text === this.#initialText && !isUnreadDraft) return given;
     if (this.#isNullable && !text.trim()) return null;
     if (this.#asNumber) return given === undefined && !text.trim() ? undefined : this.#number(path, reading);
