@@ -112,7 +112,7 @@ async def test_a_form(page):
     await button(page, "Submit").click()
     await expect(answer(page)).to_have_text(
         "Got: {'name': 'Example Ltd', 'seats': 3, 'plan': 'yearly', "
-        "'extras': ['static IP'], 'invoice': False}"
+        "'extras': ['static IP'], 'invoice': False, 'note': None}"
     )
 
 

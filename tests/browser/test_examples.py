@@ -50,7 +50,7 @@ async def test_approvals(browser):
         await say(page, "Refund me")
         await button(page, "Edit").click()
         await page.get_by_label("Euros").fill("20.25")
-        await page.keyboard.press("Enter")
+        await button(page, "Approve with changes").click()
         await expect(answer(page)).to_have_text("Refunded 20.25 euros on order A-1042.")
 
 
