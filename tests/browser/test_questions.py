@@ -2,14 +2,12 @@
 
 import asyncio
 import datetime as dt
-import enum
 import json
 import random
 import re
 from contextlib import AsyncExitStack
 from decimal import Decimal
-from typing import Annotated, Literal
-from uuid import UUID
+from typing import Annotated
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -19,8 +17,9 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 from playwright.async_api import expect
-from pydantic import BaseModel, Field, PositiveFloat, SecretStr, create_model
+from pydantic import BaseModel, Field, PositiveFloat, SecretStr
 
+from tests.browser.random_models import LONG_ID, draw_model
 from tests.browser.showcase import inspect
 from tests.browser.test_chat import answer, button, say, visit
 from tests.runs.test_forms import Booking, Cat, Dog
@@ -32,7 +31,6 @@ from thinkwire import Guardrails, aask, allow_all, create_app
 from thinkwire.testing import ScriptedChatModel, call
 
 SIZES = {"desktop": {"width": 1000, "height": 720}, "phone": {"width": 375, "height": 667}}
-LONG_ID = 1234567890123456789
 
 
 @pytest.fixture(params=SIZES)
@@ -330,54 +328,6 @@ async def test_numbers_as_people_type_them(start):
         await expect(page.locator(".outcome")).to_have_count(count)
     await expect(answer(page)).to_have_text("Thanks.")
     assert got == list(typed.values())
-
-
-Size = enum.Enum("Size", {"small": "s", "large": "l"})
-SCALARS = [
-    (str, ["", " a ", "1", "a\r\nb\n", "<b>是</b>", "null"]),
-    (int, [0, -7, LONG_ID, -(2**63)]),
-    (float, [0.1, 1.0, 1e-9, 1e22]),
-    (bool, [True, False]),
-    (int | str, [7, "7", "007"]),
-    (bool | int | str, [True, 1, "1"]),
-    (Decimal, [Decimal("1.50"), Decimal("0.12345678901234567890123")]),
-    (Size, list(Size)),
-    (Literal[1, "1", None], [1, "1", None]),
-    (UUID, [UUID(int=5)]),
-    (dt.date, [dt.date(2030, 1, 2)]),
-    (dt.time, [dt.time(9, 30), dt.time(9, 30, 1, 5)]),
-    (dt.datetime, [dt.datetime(2030, 1, 2, 3, 4, 5, 6, zone) for zone in (None, dt.UTC)]),
-    (dt.timedelta, [dt.timedelta(days=400, seconds=1.5)]),
-]
-
-
-def draw_type(rng, depth):
-    """A type, and a function that draws one of its values."""
-    shape = (
-        rng.choice(["scalar", "optional", "list", "dict", "tuple", "model"]) if depth else "scalar"
-    )
-    if shape == "scalar":
-        kind, values = rng.choice(SCALARS)
-        return kind, lambda: rng.choice(values)
-    if shape == "model":
-        return draw_model(rng, depth - 1)
-    kind, draw = draw_type(rng, depth - 1)
-    return {
-        "optional": (kind | None, lambda: rng.choice([None, draw()])),
-        "list": (list[kind], lambda: [draw() for _ in range(rng.randrange(3))]),
-        "dict": (
-            dict[str, kind],
-            lambda: {key: draw() for key in rng.sample(["", "a b", "2"], rng.randrange(3))},
-        ),
-        "tuple": (tuple[kind, int], lambda: (draw(), 1)),
-    }[shape]
-
-
-def draw_model(rng, depth):
-    drawn = {f"field{n}": draw_type(rng, depth) for n in range(rng.randint(1, 5))}
-    fields = {name: (kind, draw()) for name, (kind, draw) in drawn.items()}
-    model = create_model(f"Model{rng.getrandbits(32)}", **fields)
-    return model, lambda: model(**{name: draw() for name, (_, draw) in drawn.items()})
 
 
 async def test_an_untouched_form_gives_back_its_defaults(start, request):
