@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.network import FAR, Relay
+from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 from thinkwire import Hub
 
@@ -14,6 +15,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SHARED_STORES = ["sqlite", "redis", "postgres"]
 OUR_FAULTS = (
     "A callback could",
     "A timer",
@@ -27,11 +29,11 @@ def pytest_generate_tests(metafunc):
     """Tests marked `near_and_far` run again on a store that is healthy, but 5 ms away."""
     if metafunc.definition.get_closest_marker("near_and_far"):
         if "store_url" in metafunc.fixturenames:
-            metafunc.parametrize("store_kind", ["sqlite", "redis", "far"])
+            metafunc.parametrize("store_kind", [*SHARED_STORES, "far"])
         elif "hub" in metafunc.fixturenames:
             metafunc.parametrize("hub_store", ["memory", "far"], indirect=True)
     elif "store_url" in metafunc.fixturenames:
-        metafunc.parametrize("store_kind", ["sqlite", "redis"])
+        metafunc.parametrize("store_kind", SHARED_STORES)
 
 
 @pytest.fixture
@@ -102,9 +104,22 @@ def far_redis(servers, redis_server):
     return servers.enter_context(Relay(redis_server.port, round_trip=FAR))
 
 
+@pytest.fixture(scope="session")
+def postgres_server():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(servers, postgres_server):
+    return servers.enter_context(postgres_server.database())
+
+
 @pytest.fixture
 def store_url(request, store_kind, tmp_path):
     """Each store that processes can share."""
     if store_kind == "sqlite":
         return f"sqlite:///{tmp_path}/chat.db"
+    if store_kind == "postgres":
+        return request.getfixturevalue("postgres_url")
     return request.getfixturevalue("far_redis" if store_kind == "far" else "redis_server").url

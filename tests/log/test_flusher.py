@@ -59,7 +59,13 @@ async def test_an_idle_hub_lets_go_of_its_threads_and_works_again(store_url, mon
     monkeypatch.setattr(link, "IDLE_SECONDS", 0.05)
     hub = Hub(store_url)
     before = set(threading.enumerate())
-    ours = ("thinkwire-writes", "thinkwire-reads", "thinkwire-sqlite", "thinkwire-redis")
+    ours = (
+        "thinkwire-writes",
+        "thinkwire-reads",
+        "thinkwire-sqlite",
+        "thinkwire-redis",
+        "thinkwire-postgres",
+    )
     for _ in range(2):
         await (await hub.start("c", agent(["ok"]), HI)).wait()
         await eventually(

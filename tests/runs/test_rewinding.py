@@ -16,14 +16,7 @@ from tests.stores.formats import recording
 from tests.support.agents import HI, agent, pipeline
 from tests.support.chats import chatting
 from tests.support.logs import logged, wire
-from tests.support.postgres import postgres_server
 from thinkwire.runs import rewinding
-
-
-@pytest.fixture(scope="module")
-def postgres_url():
-    with postgres_server() as url:
-        yield url
 
 
 @pytest.fixture(params=["none", "memory", "sqlite", "postgres"])
@@ -37,7 +30,6 @@ async def saver(request, tmp_path):
         address
     ) as s:
         await s.setup()
-        await s.adelete_thread("c")
         yield s
 
 

@@ -5,8 +5,10 @@ import redis
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.postgres import pgbouncer
 from thinkwire.stores import MemoryStore, SQLiteStore
 from thinkwire.stores.contract import Read, Record, Write
+from thinkwire.stores.postgres import PostgresStore
 from thinkwire.stores.redis import RedisStore
 from thinkwire.testing import StoreContract
 
@@ -21,6 +23,18 @@ class TestSQLite(StoreContract):
     @pytest.fixture
     def store(self, tmp_path):
         return SQLiteStore(tmp_path / "chat.db")
+
+
+class TestPostgres(StoreContract):
+    @pytest.fixture(params=["direct", "through PgBouncer", "in Latin-1"])
+    def store(self, request, servers, postgres_server):
+        latin_1 = "ENCODING LATIN1 LOCALE 'C' TEMPLATE template0"
+        url = servers.enter_context(
+            postgres_server.database(latin_1 if request.param == "in Latin-1" else "")
+        )
+        if request.param == "through PgBouncer":
+            url = servers.enter_context(pgbouncer(postgres_server, url))
+        return PostgresStore(url)
 
 
 class TestRedis(StoreContract):

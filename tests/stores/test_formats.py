@@ -66,15 +66,15 @@ async def test_a_recorded_chat_opens_and_its_pause_resumes(
         await logged(hub, user="ann")
 
 
-@pytest.fixture
-def format_1(store_url, request):
+@pytest.fixture(params=["sqlite", "redis"])
+def format_1(request, tmp_path):
     """A store as the first release wrote it. The files are never regenerated."""
-    if store_url.startswith("sqlite"):
-        shutil.copy(FORMATS / "1.db", store_url.removeprefix("sqlite:///"))
-    else:
-        for command in json.loads((FORMATS / "1.redis.json").read_text(encoding="utf-8")):
-            request.getfixturevalue("redis_server").command(*command)
-    return store_url
+    if request.param == "sqlite":
+        return f"sqlite:///{shutil.copy(FORMATS / '1.db', tmp_path)}"
+    server = request.getfixturevalue("redis_server")
+    for command in json.loads((FORMATS / "1.redis.json").read_text(encoding="utf-8")):
+        server.command(*command)
+    return server.url
 
 
 async def test_format_1_opens_whole(make_hub, format_1):

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import redis
 
+from tests.support.postgres import execute
 from thinkwire.ids import fresh_id
 from thinkwire.stores import Read, Record, Write, open_store
 
@@ -37,6 +38,8 @@ def sql(url, statement, *parameters):
 def _natively(url, channel, statement, key, *command):
     if url.startswith("sqlite"):
         sql(url, statement, channel)
+    elif url.startswith("postgres"):
+        execute(url, statement.replace("?", "%s").replace("x'", r"'\x"), channel)
     else:
         with redis.Redis.from_url(url) as client:
             client.execute_command(command[0], f"thinkwire:{{{channel}}}:{key}", *command[1:])
@@ -51,7 +54,7 @@ DAMAGE = {
     "record is binary": lambda url, channel: _natively(
         url,
         channel,
-        "UPDATE thinkwire_channels SET state = x'ff00fe', version = 'x' WHERE name = ?",
+        "UPDATE thinkwire_channels SET state = x'ff00fe', version = 'v' WHERE name = ?",
         "record",
         "SET",
         b"\xff\x00\xfe",

@@ -1,6 +1,6 @@
 """Where channels are kept. Stores know bytes and offsets, not events.
 
-`RedisStore` is in `thinkwire.stores.redis`, since it needs the `redis` extra.
+`PostgresStore` and `RedisStore` need extras, and so are only in the modules `postgres` and `redis`.
 """
 
 from typing import Any
@@ -34,7 +34,10 @@ __all__ = [
     "open_store",
 ]
 
-_URLS = '"memory://", "sqlite:///chat.db", "sqlite:////absolute/chat.db" or "redis://host:6379/0"'
+_URLS = (
+    '"memory://", "sqlite:///chat.db", "sqlite:////absolute/chat.db", '
+    '"postgresql://user@host/database" or "redis://host:6379/0"'
+)
 
 
 def open_store(store: Any) -> Store:
@@ -56,6 +59,10 @@ def _from_url(url: str) -> Store:
         return MemoryStore()
     if scheme == "sqlite" and rest.startswith("/") and rest[1:] not in ("", ":memory:"):
         return SQLiteStore(rest[1:])
+    if scheme.partition("+")[0] in ("postgres", "postgresql"):
+        from thinkwire.stores.postgres import PostgresStore
+
+        return PostgresStore(url)
     if scheme in ("redis", "rediss"):
         return _on_redis(f"{scheme}://{rest}")
     # The rest of a URL may hold a password.

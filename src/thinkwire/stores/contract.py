@@ -1,4 +1,4 @@
-"""What a store must do. The contract is provisional: it may change in a minor release.
+"""What a store must do.
 
 A store keeps, per channel, a log of entries numbered from 1 and one small state document.
 It understands neither. Both are single lines of UTF-8, and change together in one compare-and-set.

@@ -3,15 +3,16 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
+from thinkwire.stores.batching import isolating_failures
 from thinkwire.stores.contract import (
     FORMAT,
     Failure,
@@ -24,9 +25,6 @@ from thinkwire.stores.contract import (
     folder_of,
 )
 from thinkwire.stores.sqlite_upkeep import BUSY_SECONDS, Upkeep, open_database, query
-
-Item = TypeVar("Item", Read, Write)
-Result = TypeVar("Result")
 
 _OLDEST_SQLITE = (3, 25)
 """The first with window functions."""
@@ -163,10 +161,10 @@ class _Connection:
             # Not on connecting, so that only looking at a store leaves its format alone.
             _upgrade(self._database)
             self._database.executescript(_script("sqlite_write.sql"))
-        return _isolating_failures(self._write, writes)
+        return isolating_failures(self._write, writes, _as_failure)
 
     def read(self, reads: Sequence[Read]) -> list[Page | Failure]:
-        return _isolating_failures(self._read, reads)
+        return isolating_failures(self._read, reads, _as_failure)
 
     def blob(self, channel: str, name: str) -> bytes | None:
         if not _has_table(self._database, "thinkwire_blobs"):  # The store is still in format 1.
@@ -211,20 +209,12 @@ class _Connection:
         return [_page(found.get(str(place))) for place in range(len(reads))]
 
 
-def _isolating_failures(
-    run: Callable[[Sequence[Item]], Sequence[Result]], batch: Sequence[Item]
-) -> list[Result | Failure]:
-    """A batch is one statement, which fails whole. Its items are then tried one by one."""
-    try:
-        return list(run(batch))
-    except sqlite3.Error as error:
-        name = getattr(error, "sqlite_errorname", None)
-        if name is None or name.startswith(_OUTAGES):
-            raise
-        if len(batch) == 1:
-            kind = ChannelDamaged if name.startswith(_DAMAGE) else StoreUnavailable
-            return [kind(f"SQLite says: {error}")]
-    return [result for item in batch for result in _isolating_failures(run, [item])]
+def _as_failure(error: Exception) -> Failure | None:
+    name = getattr(error, "sqlite_errorname", None)
+    if name is None or name.startswith(_OUTAGES):
+        return None
+    kind = ChannelDamaged if name.startswith(_DAMAGE) else StoreUnavailable
+    return kind(f"SQLite says: {error}")
 
 
 def _row(write: Write, blobs: bytearray) -> list[Any]:
