@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and prints Markdown tables. It needs Linux, two cores and redis-server."""
+"""Runs the benchmarks, and prints Markdown tables. It needs Linux, two cores, Redis and Postgres."""
 
 import argparse
 import os

@@ -17,6 +17,7 @@ import httptools
 
 from benchmarks.figures import Samples
 from benchmarks.workload import TOKEN_LENGTH, expected_text
+from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 from tests.support.servers import free_port, process
 
@@ -156,6 +157,8 @@ async def field(*labels: str) -> AsyncIterator[dict[str, Server]]:
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         stores = {"": "memory://", "sqlite": f"sqlite:///{folder}/chat.db"}
+        if any("postgres" in label for label in labels):
+            stores["postgres"] = stack.enter_context(PostgresServer(fsync=True)).url
         if any("redis" in label for label in labels):
             stores["redis"] = stack.enter_context(RedisServer(folder)).url
         servers = {}

@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks.figures import Row, growth_row, timed
 from benchmarks.workload import make_agent
+from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 from tests.support.servers import listening, send, serving
 from thinkwire import Hub, allow_all, create_app
@@ -73,7 +74,11 @@ async def _up_and_down(store: str, size: int) -> float:
 
 
 async def edits_and_files(scale: float) -> list[Row]:
-    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as redis:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RedisServer(folder) as redis,
+        PostgresServer(fsync=True) as postgres,
+    ):
         sqlite = f"sqlite:///{folder}/chat.db"
         sizes = (20, 200)
         rows = [
@@ -90,7 +95,12 @@ async def edits_and_files(scale: float) -> list[Row]:
                 *[await _reopening_withdrawn(sqlite, turns) for turns in sizes],
             ),
         ]
-        for label, store in [("memory", "memory://"), ("SQLite", sqlite), ("Redis", redis.url)]:
+        for label, store in [
+            ("memory", "memory://"),
+            ("SQLite", sqlite),
+            ("Redis", redis.url),
+            ("Postgres", postgres.url),
+        ]:
             times = [await _up_and_down(store, size) for size in (2_000_000, 20_000_000)]
             rows.append(growth_row(f"Uploading and downloading 2 and 20 MB ({label})", *times))
     return rows

@@ -87,12 +87,14 @@ async def stores(scale: float) -> list[Row]:
         return (await _costs(server))["cpu"]
 
     sqlite, redis, peer = "thinkwire on sqlite", "thinkwire on redis", "recipe-redis on redis"
-    async with field("floor", "thinkwire", sqlite, redis, peer) as servers:
+    postgres = "thinkwire on postgres"
+    async with field("floor", "thinkwire", sqlite, redis, postgres, peer) as servers:
         s = cpu_samples["200 chats, by store"] = await interleave(servers, int(7 * scale), sample)
     limit = "at most 1.25"
     return [
         ("CPU, 200 chats: ours on SQLite / on memory", limit, ratio(s, sqlite, "thinkwire")),
         ("CPU, 200 chats: ours on Redis / on memory", limit, ratio(s, redis, "thinkwire")),
+        ("CPU, 200 chats: ours on Postgres / on memory", limit, ratio(s, postgres, "thinkwire")),
         ("Overhead on Redis: recipe / ours", "3", overhead_ratio(s, peer, redis)),
     ]
 

@@ -10,7 +10,7 @@ import { Fold, type Run, type Transcript } from "./transcript.js";
 export type * from "./events.js";
 export { type ChannelInfo, type ChannelList, type Endpoint, listChannels, Refused, type UploadOptions } from "./http.js";
 export { LongInteger } from "./json.js";
-export { Fold, type Question, type Reply, type Run, type Step, type Transcript } from "./transcript.js";
+export { Fold, isLive, type Question, type Reply, type Run, type Step, type Transcript } from "./transcript.js";
 
 export interface ChatOptions extends Endpoint {
   channel: string;

@@ -1,6 +1,7 @@
 /** The wire format. `src/thinkwire/events.py` is its source. */
 
 export type StepStatus = "ok" | "error" | "cancelled" | "paused";
+export type Interruption = "shutdown" | "worker_lost";
 export type RunStatus = "completed" | "paused" | "cancelled" | "aborted" | "failed";
 export type Outcome = "answered" | "dismissed" | "expired" | "cancelled";
 export type StepKind = "chain" | "llm" | "tool" | "retriever";
@@ -139,7 +140,7 @@ export type Note =
 
 export type RunEvent =
   | InRun<"run_start", { name?: string; message?: Message; resumes?: string; turn?: true }>
-  | InRun<"run_end", { status: RunStatus; answer?: string; usage?: Usage; error?: Failure; left_out?: true }>
+  | InRun<"run_end", { status: RunStatus; answer?: string; usage?: Usage; error?: Failure; left_out?: true; interrupted?: Interruption }>
   | InRun<"reply", { reply_id: string; text?: string } & ReplyParts>
   | InRun<"withdrawn", { step_id?: string; reply_id?: string }>
   | InRun<"progress", { step_id?: string; text: string }>

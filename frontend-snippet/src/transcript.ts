@@ -47,6 +47,13 @@ export interface Run {
   turn?: true;
   /** The model failed on its message, so later prompts won't have it. */
   left_out?: true;
+  /** It is paused because its worker has gone, and another will resume it. */
+  interrupted?: wire.Interruption;
+}
+
+/** Whether more will come of a run without the user's help. */
+export function isLive(run: Run): boolean {
+  return run.status === "running" || !!run.interrupted;
 }
 
 export interface Transcript {
@@ -167,14 +174,14 @@ export class Fold {
     switch (event.type) {
       case "run_start":
         run.status = "running";
-        run.ended_at = undefined;
+        run.ended_at = run.interrupted = undefined;
         run.name ??= event.name;
         run.message ??= event.message;
         if (!run.message) run.turn ??= event.turn;
         break;
       case "run_end": {
-        const { status, ts: ended_at, answer, error, left_out } = event;
-        Object.assign(run, { status, ended_at, answer, error, left_out, progress: undefined });
+        const { status, ts: ended_at, answer, error, left_out, interrupted } = event;
+        Object.assign(run, { status, ended_at, answer, error, left_out, interrupted, progress: undefined });
         run.usage = plus(event.usage, run.usage);
         if (answer && !run.replies.length) run.replies.push(answerAsReply(run, answer, ended_at));
         break;

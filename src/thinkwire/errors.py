@@ -101,6 +101,15 @@ class RunCancelled(RunHalted):
         self.code = code
 
 
+class ShutDown(RunCancelled):
+    def __init__(self, message: str = "The server shut down before the run finished.") -> None:
+        super().__init__(message, "shutdown")
+
+
+class TurnMoved(ShutDown):
+    """The server shut down at a point from which another can continue the turn."""
+
+
 class TruncatedToolCall(RunHalted):
     """The model's output ended in the middle of a tool call, which was not run."""
 

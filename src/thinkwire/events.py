@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     QuestionKind = Literal["text", "choice", "form", "approval"]
     Outcome = Literal["answered", "dismissed", "expired", "cancelled"]
     UnqueuedReason = Literal["started", "withdrawn", "lost"]
+    Interruption = Literal["shutdown", "worker_lost"]
 else:
     # A later release may add values, so the decoder takes any.
-    StepStatus = RunStatus = QuestionKind = Outcome = UnqueuedReason = str
+    StepStatus = RunStatus = QuestionKind = Outcome = UnqueuedReason = Interruption = str
 
 
 def now_ms() -> int:
@@ -147,6 +148,8 @@ class RunEnd(RunEvent, tag="run_end", kw_only=True):
     error: Error | None = None
     left_out: bool = False
     """The model failed on its message, so later prompts won't have it."""
+    interrupted: Interruption | None = None
+    """It is paused because its worker has gone, and another will resume it."""
 
 
 class StepStart(RunEvent, kw_only=True):

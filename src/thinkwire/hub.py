@@ -33,7 +33,7 @@ from thinkwire.runs.history import Histories, read_transcript
 from thinkwire.runs.invoking import Job
 from thinkwire.runs.latest_turn import LatestTurn, latest_turn
 from thinkwire.runs.lost import close_lost_runs
-from thinkwire.runs.messages import WhenBusy
+from thinkwire.runs.messages import TurnMessage, WhenBusy
 from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.runnables import checkpointer_of
 from thinkwire.runs.served import Arguments, SentMessage, ServedAgent
@@ -53,6 +53,7 @@ __all__ = [
     "LatestTurn",
     "Reader",
     "SentMessage",
+    "TurnMessage",
     "User",
     "WhenBusy",
 ]
@@ -92,6 +93,7 @@ class Hub:
         ttl: float | None = None,
         max_turns: int = 10_000,
         grace: float = 5,
+        rerun: Iterable[str] = (),
     ) -> None:
         limits = {"lease": lease, "max_turns": max_turns} | ({} if ttl is None else {"ttl": ttl})
         for name, value in limits.items():
@@ -99,6 +101,9 @@ class Hub:
                 raise ValueError(f"{name} must be a positive number, not {value!r}.")
         if not (isinstance(grace, int | float) and grace >= 0):
             raise ValueError(f"grace must be 0 or more seconds, not {grace!r}.")
+        names = [rerun] if isinstance(rerun, str) else list(rerun)
+        if not all(isinstance(name, str) for name in names):
+            raise TypeError('rerun must list the names of tools and nodes, such as ["search"].')
         self._log = Log(open_store(store), lease, ttl, close_lost_runs)
         self._worker = Worker(
             log=self._log,
@@ -107,6 +112,7 @@ class Hub:
             stream_tokens=stream_tokens,
             max_turns=max_turns,
             grace=grace,
+            rerun=frozenset(names),
         )
         self._histories = Histories(self._log)
         self._agents: list[ServedAgent] = []
@@ -233,7 +239,7 @@ class Hub:
         self._worker.close()
 
     async def aclose(self) -> None:
-        """Like `close`, after live runs have had `grace` seconds to finish."""
+        """Like `close`, after live runs have had `grace` seconds to finish or move."""
         await self._worker.drain()
 
     async def __aenter__(self) -> Self:
@@ -247,6 +253,10 @@ class Hub:
     @property
     def grace(self) -> float:
         return self._worker.grace
+
+    @property
+    def is_draining(self) -> bool:
+        return self._worker.is_draining
 
     def note_app(self, *, has_users: bool) -> None:
         self._apps_have_users.append(has_users)

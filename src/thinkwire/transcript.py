@@ -87,6 +87,7 @@ class FoldedRun(ev.JsonObject):
     error: ev.Error | None = None
     turn: bool = False
     left_out: bool = False
+    interrupted: ev.Interruption | None = None
 
     @property
     def is_turn(self) -> bool:
@@ -170,7 +171,7 @@ class Fold:
             case ev.StepEnd():
                 self._end_step(event)
             case ev.RunStart():
-                run.status, run.ended_at = "running", None
+                run.status, run.ended_at, run.interrupted = "running", None, None
                 run.name = run.name or event.name
                 run.message = run.message or event.message
                 run.turn = run.turn or (event.turn and not run.message)
@@ -179,6 +180,7 @@ class Fold:
                 run.answer = event.answer
                 run.error = event.error
                 run.left_out = event.left_out
+                run.interrupted = event.interrupted
                 run.usage = event.usage.plus(run.usage) if event.usage else run.usage
                 if event.answer and not run.replies:
                     run.replies.append(self._answer_as_reply(run, event.answer, event.ts))

@@ -1,15 +1,19 @@
 """Each example, started as its docstring says."""
 
+import asyncio
 import os
 import shutil
+import socket
 import subprocess
 import sys
 
 from playwright.async_api import expect
 
+from tests.browser.showcase import inspect
 from tests.browser.test_chat import answer, button, say, visit
 from tests.browser.test_commands import command
 from tests.support.node import BUNDLES, NODE, package
+from tests.support.postgres import PostgresServer
 from tests.support.servers import ROOT, client_for, process, uvicorn_process
 
 
@@ -32,6 +36,50 @@ async def test_logins(browser, tmp_path):
             assert (await other.get(channel)).status_code == 401
             await other.get("/login?name=bob")
             assert (await other.get(channel)).json()["runs"] == []
+
+
+async def test_production_through_two_deploys_and_a_restart_of_postgres(browser, servers):
+    postgres = servers.enter_context(PostgresServer())
+    env = {"DATABASE_URL": postgres.url, "SECRET_KEY": "test"}
+    with process([sys.executable, "-m", "examples.production"], env=env) as setup:
+        assert setup.wait(60) == 0
+    listener = servers.enter_context(socket.create_server(("127.0.0.1", 0)))
+    command = [
+        sys.executable,
+        "-m",
+        "uvicorn",
+        "examples.production:app",
+        "--fd",
+        listener.fileno(),
+    ]
+
+    def start_worker():
+        return servers.enter_context(process(command, env=env, pass_fds=[listener.fileno()]))
+
+    worker = start_worker()
+    page = await visit(browser, f"http://127.0.0.1:{listener.getsockname()[1]}/login?name=ann")
+    await say(page, "Help")
+    await page.get_by_placeholder("or type").fill("Right")
+    worker.terminate()
+    worker = start_worker()
+    await page.get_by_placeholder("or type").press_sequentially(" now")
+    await page.keyboard.press("Enter")
+    await expect(answer(page)).to_contain_text("Noted: Right now.")
+    worker.terminate()
+    await asyncio.to_thread(worker.wait, 10)
+    await expect(button(page, "Stop")).to_be_visible()
+    await inspect(page, "between-workers")
+    start_worker()
+    await expect(answer(page)).to_contain_text(
+        "shortly. " + "Someone will be with you shortly. " * 2
+    )
+    await asyncio.to_thread(lambda: (postgres.stop("fast"), postgres.start()))
+    await button(page, "Regenerate").wait_for()
+    await expect(page.locator(".answer")).to_have_text(
+        ["Noted: Right now. " + "Someone will be with you shortly. " * 10]
+    )
+    await expect(page.locator(".card")).to_have_count(1)
+    await expect(page.locator(".notice")).to_have_count(0)
 
 
 async def test_classic_react(browser):

@@ -95,7 +95,9 @@ async def test_a_queued_turn_counts_against_its_user_and_not_against_its_time(ma
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-async def test_a_queue_whose_worker_is_gone_says_so_and_blocks_nothing(make_hub, store_url, ending):
+async def test_a_queue_that_its_app_has_left_for_good_says_so_and_blocks_nothing(
+    make_hub, store_url, ending
+):
     hub = make_hub(store_url, lease=2)
     env = {"STORE": store_url, "LEASE": "2", "GRACE": "0.2"}
     with uvicorn_process("tests.support.worker:app", env=env) as worker:
@@ -103,10 +105,11 @@ async def test_a_queue_whose_worker_is_gone_says_so_and_blocks_nothing(make_hub,
             await send(client, "sleep 60")
             await send(client, "count 1", id="m", when_busy="queue")
         worker.send_signal(ending)
-        unqueued = await arrival(hub, "unqueued")
         await arrival(hub, "run_end")
-    assert (unqueued.message_id, unqueued.reason) == ("m", "lost")
     async with chatting(hub) as chat:
+        await chat.say("first")
+        unqueued = await arrival(hub, "unqueued")
+        assert (unqueued.message_id, unqueued.reason) == ("m", "lost")
         assert (await chat.say("again", id="m")).runs[-1].answer == "AGAIN"
 
 

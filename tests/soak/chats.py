@@ -17,11 +17,18 @@ COUNTING = "".join(f"{n} " for n in range(80))
 def flattened(events):
     """The events without their cursors, and deltas by character, since merging may differ."""
     flat = []
+    withdrawn = {event.step_id for event in of(events, "withdrawn")}
     for event in events:
+        if event.type in ("token", "reply") and event.step_id in withdrawn:
+            continue  # Only those who were reading at the time have it.
         event.cursor = None
         is_delta = isinstance(event, Delta)
         flat += [(event.step_id, char) for char in event.text] if is_delta else [encode(event)]
     return flat
+
+
+def is_live(run):
+    return run.status == "running" or run.interrupted
 
 
 class Chat:
@@ -86,7 +93,7 @@ class Chat:
             self._seen.append(event)
 
     async def verify(self, hub, saver):
-        while any(run.status == "running" for run in (await hub.transcript(self.channel)).runs):
+        while any(is_live(run) for run in (await hub.transcript(self.channel)).runs):
             await asyncio.sleep(0.5)
         stored = await logged(hub, self.channel)
         ends = [end.run_id for end in of(stored, "run_end")]

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.support.agents import HI, agent
-from tests.support.logs import arrival, logged, one, text
+from tests.support.logs import arrival, logged, one
 from tests.support.servers import (
     ROOT,
     client_for,
@@ -21,6 +21,7 @@ from tests.support.servers import (
     send,
     uvicorn_process,
 )
+from tests.support.shop import counting
 from thinkwire.testing import check_rules
 
 pytestmark = pytest.mark.near_and_far
@@ -63,32 +64,34 @@ async def test_start_on_one_watch_on_another_and_answer_or_stop_on_a_third(start
         await send(a, "count 9999")
         await stream.until("token")
         a.process.terminate()
-        assert (await stream.until("run_end")).error.code == "shutdown"
+        assert (await stream.until("run_end")).interrupted == "shutdown"
+        await stream.until("token")
+        await c.post("/channels/c/cancel", json={})
+        assert (await stream.until("run_end")).status == "cancelled"
     check_rules(stream.events)
 
 
-async def test_a_killed_workers_run_is_closed_and_the_channel_goes_on(start_worker):
+async def test_a_killed_workers_turns_go_on_where_a_page_is_open(start_worker):
     a, b = await start_worker(), await start_worker()
     async with listening(b) as stream, listening(b, "q") as asking:
         await send(a, "ask_user", "q")
-        await asking.until("clarification_request")
-        await send(a, "count 9999")
-
+        question = await asking.until("clarification_request")
+        await send(a, "count 50")
         await stream.until("token", nth=3)
         a.process.kill()
         for reader in (asking, stream):
-            end = await reader.until("run_end")
-            assert (end.status, end.error.code) == ("failed", "worker_lost")
-            check_rules(reader.events)
-        [run] = (await b.get("/channels/c")).json()["runs"]
-        assert run["steps"][0]["text"] == text(stream.events)
-        await send(b, "count 1", "q")
-        assert (await asking.until("run_end")).status == "completed"
+            assert (await reader.until("run_end")).interrupted == "worker_lost"
+        await reply(b, question, "Blue", "q")
+        assert (await asking.until("run_end")).answer == "Blue"
+        assert (await stream.until("run_end")).answer == counting(50)
+    check_rules(asking.events + stream.events)
 
 
 async def test_a_starter_closes_a_dead_run_that_nobody_was_watching(start_worker):
     a, b = await start_worker(), await start_worker()
-    await send(a, "count 9999")
+    await send(a, "sleep 60")
+    async with listening(a) as stream:
+        await stream.until("tool_start")
     a.process.kill()
     await asyncio.sleep(LEASE)
     await send(b, "count 1")
@@ -144,9 +147,17 @@ async def test_a_process_that_just_exits_is_flushed(make_hub, store_url, call):
     assert (await logged(make_hub(store_url)))[-1].answer == "a b c"
 
 
-@pytest.mark.parametrize("store", ["sqlite", "redis"])
-def test_a_short_soak(store):
-    command = [sys.executable, "-m", "tests.soak", store, "--chats", "30", "--seconds", "8"]
+@pytest.mark.parametrize("store", ["sqlite", "redis", "postgres"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "troubles --chats 30 --seconds 8",
+        "deploys --chats 60 --seconds 6",
+        "kills --chats 10 --times 10 --lease 2",
+    ],
+)
+def test_a_short_soak(store, scenario):
+    command = [sys.executable, "-m", "tests.soak", *scenario.split(), store]
     subprocess.run(command, check=True, cwd=ROOT)
 
 

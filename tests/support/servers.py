@@ -76,7 +76,7 @@ def process(command, port=None, env=None, **options):
     with subprocess.Popen(list(map(str, command)), env=environment, **options) as child:
         try:
             deadline = time.monotonic() + 60
-            while port and not _listens(port):
+            while port and not listens(port):
                 assert child.poll() is None and time.monotonic() < deadline, f"{command} failed"
                 time.sleep(0.02)
             child.port, child.url = port, f"http://127.0.0.1:{port}"
@@ -94,7 +94,7 @@ def uvicorn_process(target, *flags, port=None, **options):
     return process([*command, *flags], port, **options)
 
 
-def _listens(port):
+def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 

@@ -8,11 +8,15 @@ import os
 import time
 from contextlib import asynccontextmanager
 
+import uvicorn
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from psycopg_pool import AsyncConnectionPool
 from starlette.applications import Starlette
 
+from tests.support import shop
 from tests.support.agents import agent
 from thinkwire import Hub, allow_all, ask_user, create_app, make_ask_user
 from thinkwire.testing import ScriptedChatModel, call
@@ -33,6 +37,8 @@ async def sleep(seconds: float) -> str:
 
 
 def script(messages):
+    if next(m for m in reversed(messages) if isinstance(m, HumanMessage)).text.startswith("order"):
+        return shop.script(messages)
     if not isinstance(messages[-1], HumanMessage):
         return messages[-1].text
     command, amount, *_ = f"{messages[-1].text} 0".split()
@@ -44,17 +50,27 @@ def script(messages):
 
 
 @asynccontextmanager
+async def checkpointer(address):
+    if address.startswith("postgres"):
+        async with AsyncConnectionPool(address, min_size=1, kwargs={"autocommit": True}) as pool:
+            yield AsyncPostgresSaver(pool)
+        return
+    async with AsyncSqliteSaver.from_conn_string(address) as saver:
+        await saver.conn.execute("PRAGMA busy_timeout = 60000")  # Workers share the file.
+        await saver.setup()
+        await saver.conn.execute("PRAGMA synchronous = OFF")
+        yield saver
+
+
+@asynccontextmanager
 async def lifespan(app):
     hub = Hub(
         os.environ.get("STORE", "memory://"),
         lease=float(os.environ.get("LEASE", 20)),
         grace=float(os.environ.get("GRACE", 5)),
     )
-    tools = [ask_user, make_ask_user(name="pause", durable=True), block, sleep]
-    async with AsyncSqliteSaver.from_conn_string(os.environ.get("THREADS", ":memory:")) as saver:
-        await saver.conn.execute("PRAGMA busy_timeout = 60000")  # Workers share the file.
-        await saver.setup()
-        await saver.conn.execute("PRAGMA synchronous = OFF")
+    tools = [ask_user, make_ask_user(name="pause", durable=True), block, sleep, shop.pay]
+    async with checkpointer(os.environ.get("THREADS", ":memory:")) as saver:
         model = ScriptedChatModel(script, keep_prompts=False)
         graph = agent(model, tools, checkpointer=saver if "THREADS" in os.environ else None)
         app.mount("/", create_app(hub, graph, authorize=allow_all, heartbeat=0.3))
@@ -62,3 +78,8 @@ async def lifespan(app):
 
 
 app = Starlette(lifespan=lifespan)
+
+
+def serve(port, env):
+    os.environ.update(env)
+    uvicorn.run(app, port=port, log_level="warning")

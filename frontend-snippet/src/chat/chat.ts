@@ -4,7 +4,7 @@ import { html, LitElement, nothing, type PropertyValues } from "lit";
 import { keyed } from "lit/directives/keyed.js";
 import { repeat } from "lit/directives/repeat.js";
 
-import { Chat, type ChannelEvent, type Endpoint, type Message, type Question, type Run, type SendOptions, type Snapshot } from "../client.js";
+import { Chat, type ChannelEvent, type Endpoint, isLive, type Message, type Question, type Run, type SendOptions, type Snapshot } from "../client.js";
 import { randomId } from "../http.js";
 import { icon } from "../icons.js";
 import { theme } from "../theme.js";
@@ -187,7 +187,7 @@ export class ChatElement extends LitElement {
     const words = this.#words;
     const snapshot = this.#chat.getSnapshot();
     const { runs, queued, accept, loaded } = snapshot;
-    const busy = runs.some((run) => run.status === "running");
+    const busy = runs.some(isLive);
     const buttons = html`
       ${busy ? html`<button type="button" class="stop" @click=${this.#stop}>${icon("cancelled")}${words.stop}</button>` : nothing}
       <button class="primary round" aria-label=${words.send}>${icon("send")}</button>`;
@@ -278,7 +278,7 @@ export class ChatElement extends LitElement {
   }
 
   #replace = async (replaces: string, written?: Written): Promise<void> => {
-    const isBusy = this.#chat.getSnapshot().runs.some((run) => run.status === "running");
+    const isBusy = this.#chat.getSnapshot().runs.some(isLive);
     await this.#chat.send(written?.text, { ...this.#optionsFor(written), replaces, whenBusy: isBusy ? "interrupt" : "reject" });
     this.#follow();
     this.focus();

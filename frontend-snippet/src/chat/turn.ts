@@ -6,7 +6,7 @@ import { repeat } from "lit/directives/repeat.js";
 import type { Chat, Message } from "../client.js";
 import { block } from "../format.js";
 import { icon } from "../icons.js";
-import type { Question, Reply, Run } from "../transcript.js";
+import { isLive, type Question, type Reply, type Run } from "../transcript.js";
 import type { ComposerElement, Written } from "./composer.js";
 import { copyButton } from "./markdown.js";
 import { messageView } from "./message.js";
@@ -43,7 +43,7 @@ export class TurnElement extends LitElement {
   override render() {
     const { run, strings } = this;
     const work = new Work(run, strings);
-    const running = run.status === "running";
+    const running = isLive(run);
     const { draft } = work;
     const replies = draft ? [...run.replies, { id: draft.id, text: draft.text!, said_at: draft.ended_at ?? Infinity }] : run.replies;
     const said = replies.map(({ text, data }) => text || (data === undefined ? "" : block(data))).filter(Boolean);

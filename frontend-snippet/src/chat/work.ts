@@ -5,7 +5,7 @@ import { repeat } from "lit/directives/repeat.js";
 
 import { block, duration, groupBy, humanize, inline, isRecord } from "../format.js";
 import { icon } from "../icons.js";
-import type { Run, Step } from "../transcript.js";
+import { isLive, type Run, type Step } from "../transcript.js";
 import { decisionOn } from "./approvals.js";
 import type { Strings } from "./strings.js";
 
@@ -48,7 +48,7 @@ export class Work {
   }
 
   get isCurrent(): boolean {
-    return this.#run.status === "running" || this.isWaiting;
+    return isLive(this.#run) || this.isWaiting;
   }
 
   get isEmpty(): boolean {

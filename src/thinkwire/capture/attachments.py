@@ -25,7 +25,7 @@ _LONGEST_NAME = 255
 class Attachment:
     file: File
     data: bytes | None = None
-    """`None` if the file lies elsewhere."""
+    """`None` if the file lies elsewhere, or is stored already."""
 
 
 def new_file(name: str, media_type: str | None, size: int) -> File:

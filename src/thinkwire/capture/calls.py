@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolCall
 from langgraph.types import Command
 
 from thinkwire.capture.messages import messages_in
@@ -17,6 +17,16 @@ _LONGEST_QUERY = 2000
 
 def is_resume(graph_input: Any) -> bool:
     return graph_input is None or isinstance(graph_input, Command)
+
+
+def calls_given(node_input: Any) -> list[ToolCall]:
+    """Those that a `ToolNode` would run on this input."""
+    if isinstance(node_input, dict) and "tool_call" in node_input:
+        node_input = [node_input["tool_call"]]
+    if isinstance(node_input, list) and node_input and isinstance(node_input[0], dict):
+        return [call for call in node_input if call.get("type") == "tool_call"]
+    last = messages_in(node_input)[-1:]
+    return last[0].tool_calls if last and isinstance(last[0], AIMessage) else []
 
 
 @dataclass(eq=False, slots=True)
@@ -117,14 +127,7 @@ class Calls:
 
     def recall(self, node_input: Any) -> None:
         """After a pause the model's calls are from an earlier run, and only the state has them."""
-        if isinstance(node_input, dict) and "tool_call" in node_input:
-            node_input = [node_input["tool_call"]]
-        if isinstance(node_input, list) and node_input and isinstance(node_input[0], dict):
-            found = [call for call in node_input if call.get("type") == "tool_call"]
-        else:
-            last = messages_in(node_input)[-1:]
-            found = last[0].tool_calls if last and isinstance(last[0], AIMessage) else []
-        for call in found:
+        for call in calls_given(node_input):
             if call["id"] not in self._by_id:
                 self.add(Call(call["name"], call["id"], call["args"], shown=False, recalled=True))
 

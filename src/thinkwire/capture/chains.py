@@ -103,6 +103,8 @@ class ChainSpan(Span):
         if isinstance(graph, ChainSpan) and self.name != "tools":
             self.branch = (*self.branch, graph._next_branch(start.metadata.get("langgraph_step")))
         self.node = self
+        if tree.observer:
+            tree.observer.on_node(self, start.input)
         if isinstance(graph, ChainSpan) and graph._messages:
             self._writes = graph._messages.start_node(self, start)
         if tree.calls.resuming:

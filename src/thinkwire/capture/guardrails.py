@@ -47,6 +47,13 @@ class Budget:
     def spend(self, limit: str, amount: int = 1) -> None:
         self._spent[limit] += amount
 
+    def spent_against_limits(self) -> dict[str, int]:
+        return {
+            limit: amount
+            for limit, amount in self._spent.items()
+            if getattr(self._guardrails, limit) is not None
+        }
+
     def has_spent(self, limit: str) -> bool:
         return self._spent[limit] > 0
 

@@ -10,6 +10,7 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -23,7 +24,7 @@ from thinkwire.capture.chains import ChainSpan
 from thinkwire.capture.custom_events import send_custom
 from thinkwire.capture.models import ModelSpan, latest_model_call
 from thinkwire.capture.tools import RetrieverSpan, ToolSpan
-from thinkwire.capture.tree import OpenSpans, Span, Start, Tree
+from thinkwire.capture.tree import Observer, OpenSpans, Span, Start, Tree
 from thinkwire.capture.visibility import Visibility
 from thinkwire.errors import GuardrailExceeded, RunHalted
 from thinkwire.futures import result_of
@@ -90,9 +91,23 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
     def on_chain_start(self, serialized: Any, inputs: Any, **kwargs: Any) -> _Done:
         return self._start(ChainSpan, serialized, inputs, kwargs)
 
-    def on_chat_model_start(self, serialized: Any, messages: list[Any], **kwargs: Any) -> _Done:
+    @property
+    def on_chat_model_start(self) -> Callable[..., Awaitable[None]]:
+        """A coroutine function only in a node that awaits its model, and that may be repeated."""
+        observer = self._source.observer if isinstance(self._source, Tree) else None
+        if observer and asyncio._get_running_loop():
+            enclosing = self._known(upstream.enclosing_run())
+            if enclosing and enclosing.node and observer.is_model_node(enclosing.node):
+                return partial(self._on_model_start_async, observer)
+        return self._on_model_start
+
+    def _on_model_start(self, serialized: Any, messages: list[Any], **kwargs: Any) -> _Done:
         kwargs["serialized"] = serialized
         return self._start(ModelSpan, serialized, messages[0] if messages else [], kwargs)
+
+    async def _on_model_start_async(self, observer: Observer, *args: Any, **kwargs: Any) -> None:
+        self._on_model_start(*args, **kwargs)
+        await observer.before_model_request()
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> _Done:
         return self._start(ModelSpan, serialized, prompts, kwargs)

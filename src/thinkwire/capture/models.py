@@ -14,7 +14,13 @@ from thinkwire.capture import upstream
 from thinkwire.capture.calls import Call
 from thinkwire.capture.display import display, display_prompt
 from thinkwire.capture.messages import prompt_view, text_of, tool_calls_of
-from thinkwire.capture.options import Options, options_of, streams_alike, wants_json
+from thinkwire.capture.options import (
+    Options,
+    has_provider_tools,
+    options_of,
+    streams_alike,
+    wants_json,
+)
 from thinkwire.capture.react import ReActSplitter
 from thinkwire.capture.replies import Utterance
 from thinkwire.capture.server_tools import ServerTools
@@ -35,6 +41,7 @@ def latest_model_call(open_spans: OpenSpans) -> "ModelSpan | None":
 
 class ModelSpan(Span):
     error_code = "model_error"
+    is_resumable = False
 
     _source: str | None = None
     """Which of the two token callbacks this call uses, since some providers fire both."""
@@ -70,6 +77,8 @@ class ModelSpan(Span):
             tree.host.raise_if_halted()
             tree.budget.spend("max_llm_calls")
         options = options_of(start)
+        if tree.observer and has_provider_tools(options):
+            tree.observer.on_provider_tools(self)
         (wrapper or self)._streams_alike = streams_alike(options)
         if wrapper:
             return

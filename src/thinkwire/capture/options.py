@@ -8,6 +8,7 @@ from thinkwire.capture.tree import Start
 
 Options = Mapping[str, Any]
 
+_SCHEMA_KEYS = ("input_schema", "function_declarations", "toolSpec", "parameters", "args_schema")
 _PRINTED_FORMAT = re.compile(r"[( ]format=('json'|\{)")
 
 
@@ -45,6 +46,17 @@ def streams_alike(options: Options) -> bool:
     """
     choices = options.get("n") or options.get("candidate_count") or 1
     return choices == 1 and not options.get("audio") and not options.get("response_format")
+
+
+def has_provider_tools(options: Options) -> bool:
+    """Whether the provider itself may act during the call, as with code execution or MCP."""
+    return bool(options.get("mcp_servers")) or not all(map(_is_ours, options.get("tools") or ()))
+
+
+def _is_ours(tool: Any) -> bool:
+    """Whether the model can only ask for it."""
+    fields = tool if isinstance(tool, Mapping) else getattr(tool, "__dict__", {})
+    return fields.get("type") in ("function", "custom") or any(map(fields.get, _SCHEMA_KEYS))
 
 
 def _inside(options: Options, outer: str, inner: str) -> Any:

@@ -83,6 +83,18 @@ class Replies:
     def attach(self, attachment: Attachment) -> None:
         self._extras.files.append(attachment)
 
+    def store_extras(self) -> tuple[list[ev.Source], list[ev.File]]:
+        """Store the waiting files' bytes now, so that another worker could send the reply."""
+        self._store(self._extras.files)
+        files = [attachment.file for attachment in self._extras.files]
+        self._extras.files = list(map(Attachment, files))
+        return self._extras.sources, files
+
+    def _store(self, attachments: Iterable[Attachment]) -> None:
+        for attachment in attachments:
+            if attachment.data is not None:
+                self._outlet.store_file(attachment.file, attachment.data)
+
     # Learning of messages.
 
     def note_model_output(self, utterance: Utterance, *, in_tool: bool) -> None:
@@ -153,9 +165,7 @@ class Replies:
         extras = utterance.extras = self._extras
         self._extras = Extras()
         attachments = [*own_files, *extras.files]
-        for attachment in attachments:
-            if attachment.data is not None:
-                self._outlet.store_file(attachment.file, attachment.data)
+        self._store(attachments)
         reply = self._reply_for(utterance)
         reply.sources = distinct([*(reply.sources or ()), *extras.sources]) or None
         reply.files = [attachment.file for attachment in attachments] or None

@@ -43,6 +43,8 @@ class ToolSpan(Span):
     def open(self, start: Start) -> None:
         tree = self.tree
         self.input, self.call_id = start.input, start.extra.get("tool_call_id")
+        if tree.observer:
+            tree.observer.on_tool(self)
         if not self._is_wrapped():
             call = self._claim_call()
             if self.name == "_Exception":

@@ -19,7 +19,7 @@ from thinkwire.capture.failures import Failures, causes
 from thinkwire.capture.guardrails import Budget, Guardrails, Loops
 from thinkwire.capture.replies import Outlet, Replies, Utterance
 from thinkwire.capture.visibility import Visibility
-from thinkwire.errors import RunHalted
+from thinkwire.errors import RunHalted, TurnMoved
 from thinkwire.futures import on_own_thread
 
 Started = TypeVar("Started", bound=ev.StepStart)
@@ -72,6 +72,23 @@ class Host(Outlet, Protocol):
         """The last top-level call has ended."""
 
 
+class Observer(Protocol):
+    """Is told what a run's graph begins, to know what could be done again."""
+
+    def on_node(self, node: "Span", node_input: Any) -> None: ...
+
+    def on_tool(self, tool: "Span") -> None: ...
+
+    def on_effect(self, span: "Span") -> None:
+        """Something has happened in it that can't be repeated."""
+
+    def is_model_node(self, node: "Span") -> bool: ...
+
+    def on_provider_tools(self, model: "Span") -> None: ...
+
+    async def before_model_request(self) -> None: ...
+
+
 @dataclass(slots=True)
 class Start:
     """A start callback's arguments."""
@@ -117,6 +134,7 @@ class Tree:
         self.roots_are_steps = roots_are_steps
         self.attempts = Attempts(host.id)
         self.loops = Loops(guardrails.loop_repetitions)
+        self.observer: Observer | None = None
         self.caller: asyncio.Task[Any] | None = None
         """The task that made the latest top-level call."""
         self.failure: BaseException | None = None
@@ -128,6 +146,9 @@ class Tree:
         self._closed: OrderedDict[int, Span] = OrderedDict()
         self._last_chunk: object = None
         self._last_speaker: Span | None = None
+
+    def observe(self, observer: Observer) -> None:
+        self.observer = observer
 
     def send(self, event: ev.RunEvent) -> None:
         self.budget.spend("max_events")
@@ -181,9 +202,10 @@ class Tree:
 
     def close_open_steps(self) -> None:
         """Children first."""
-        is_paused = self.interrupted and not self.life.halt_reason
+        halt = self.life.halt_reason
         for span in reversed(list(self._running)):
-            span.close("paused" if is_paused else "cancelled")
+            goes_on = span.is_resumable and isinstance(halt, TurnMoved)
+            span.close("paused" if goes_on or (self.interrupted and not halt) else "cancelled")
 
     def is_passed_on(self, chunk: object, speaker: "Span") -> bool:
         """Whether a model's chunk is one that another model has just given it."""
@@ -226,7 +248,7 @@ class Tree:
         self.calls = Calls()
         self.replies = Replies(self.host, self.failures)
         self.loops = Loops(self.guardrails.loop_repetitions)
-        self.caller = self.failure = self.interrupted = None
+        self.caller = self.failure = self.interrupted = self.observer = None
         self._last_chunk = self._last_speaker = None
 
 
@@ -234,6 +256,8 @@ class Span:
     """One LangChain run. It is a step if it has a `step_id`; otherwise it is folded away."""
 
     error_code: ClassVar[str] = "agent_error"
+    is_resumable: ClassVar[bool] = True
+    """Whether a later attempt at it is the same step."""
 
     _attempts: Attempts | None = None
     """On a node, for the steps inside it."""

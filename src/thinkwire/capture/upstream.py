@@ -17,6 +17,7 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import Checkpoint
 from langgraph.errors import GraphInterrupt, is_invalid_resume
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import StreamProtocol
@@ -29,6 +30,8 @@ T = TypeVar("T")
 DIRECT_RESULT_ROUTER = "route_tool_responses"
 """`create_react_agent` has a chain of this name only if one of its tools is `return_direct`."""
 
+MODEL_NODES = ("model", "agent", "generate_structured_response")
+_AGENT_MODULES = ("langchain.agents.factory", "langgraph.prebuilt.chat_agent_executor")
 _AGENT_FACTORIES = ("langchain_create_agent", "deepagents")
 
 
@@ -121,6 +124,26 @@ def is_hand_back(message: BaseMessage) -> bool:
 def is_factory_agent(metadata: Mapping[str, Any]) -> bool:
     """Whether a graph came from `create_agent`, or is built on it."""
     return metadata.get("ls_integration") in _AGENT_FACTORIES
+
+
+def is_prebuilt_model_node(name: str, node: object) -> bool:
+    """Whether all that a graph's node does is call its agent's model."""
+    module = getattr(getattr(node, "afunc", None), "__module__", None)
+    return name in MODEL_NODES and module in _AGENT_MODULES
+
+
+def is_a_result(writes: Sequence[tuple[str, Any]]) -> bool:
+    """Whether a task with these saved writes has finished, and so will not run again."""
+    channels = {channel for channel, _ in writes} - {"__resume__"}
+    return bool(channels) and channels.isdisjoint(("__error__", "__interrupt__"))
+
+
+def nodes_after(checkpoint: Checkpoint) -> set[str] | None:
+    """The nodes that run next, for a graph that we don't have. `None` if a `Send` names any."""
+    updated = checkpoint.get("updated_channels")
+    if updated is None or checkpoint["channel_values"].get("__pregel_tasks"):
+        return None
+    return {name.removeprefix("branch:to:") for name in updated if name.startswith("branch:to:")}
 
 
 def is_structured_call(options: Mapping[str, Any]) -> bool:

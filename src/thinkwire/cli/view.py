@@ -13,7 +13,7 @@ from thinkwire.stores import MemoryStore, SQLiteStore, open_store
 from thinkwire.web import pages
 from thinkwire.web.app import application, route
 from thinkwire.web.refusals import json_response, transcript_response
-from thinkwire.web.sse import cursor_in, event_stream
+from thinkwire.web.sse import StreamHost, cursor_in, event_stream
 
 
 def view_app(url: str) -> Starlette:
@@ -41,7 +41,7 @@ def view_app(url: str) -> Starlette:
         if "after" not in request.query_params:
             return await transcript_response(await read_transcript(log, key))
         reader = Reader(log, key.removesuffix("/events"), cursor_in(request))
-        return await event_stream(request, reader, heartbeat=15, grace=0)
+        return await event_stream(request, reader, StreamHost(heartbeat=15))
 
     return application(
         [

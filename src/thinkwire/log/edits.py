@@ -12,7 +12,7 @@ from thinkwire import events as ev
 from thinkwire.errors import StoreUnavailable
 from thinkwire.futures import new_future, settle
 from thinkwire.log.leases import StoreClock
-from thinkwire.log.state import EditableState, State, decode_state
+from thinkwire.log.state import EditableState, Lease, State, decode_state
 from thinkwire.stores.contract import Blob
 
 
@@ -62,6 +62,8 @@ class Owner(Protocol):
 
     @property
     def id(self) -> str: ...
+
+    def lease_in(self, state: State) -> Lease | None: ...
 
     def on_state(self, state: State, clock: StoreClock) -> None:
         """Called on a shared thread when the state has changed. Must not wait for anything."""

@@ -4,6 +4,7 @@ import threading
 import time
 
 from thinkwire.log.batches import PAGE_BYTES, START, Batch, Position
+from thinkwire.log.state import State
 from thinkwire.log.wakeups import Wakeup
 from thinkwire.stores.contract import WATCH_SECONDS, Read
 
@@ -18,6 +19,7 @@ class Feed:
         "__weakref__",
         "_listeners",
         "_lock",
+        "_orphans",
         "_position",
         "_read_at",
         "_revision",
@@ -34,6 +36,7 @@ class Feed:
         self._tail: dict[int, Batch] = {}
         """The latest batches, by the offset that they follow."""
         self._revision = 0
+        self._orphans: tuple[str, ...] = ()
         self._read_at = 0.0
 
     @property
@@ -44,6 +47,11 @@ class Feed:
     @property
     def position(self) -> Position | None:
         return self._position
+
+    @property
+    def orphans(self) -> tuple[str, ...]:
+        """The turns that wait for a worker to take them over."""
+        return self._orphans
 
     @property
     def reader_count(self) -> int:
@@ -83,6 +91,13 @@ class Feed:
             is_old_news = known and known.epoch == batch.epoch and known.offset >= batch.head
             if not is_old_news:
                 self._advance(batch)
+
+    def note_orphans(self, state: State) -> None:
+        orphans = tuple(state.orphans())
+        with self._lock:
+            if orphans != self._orphans:
+                self._orphans = orphans
+                self._revision += 1
 
     def is_due(self) -> bool:
         return bool(self._listeners) and time.monotonic() >= self._read_at

@@ -32,6 +32,8 @@ class Log:
     ) -> None:
         self.leases = Leases(lease)
         self.retention = Retention(ttl, lease)
+        self.is_shared = store.blocking
+        """Whether other processes may have the store too."""
         self._policy = policy
         hub_id = fresh_id()
         # On SQLite an open connection is also what expires channels.

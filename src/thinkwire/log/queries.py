@@ -12,7 +12,7 @@ from thinkwire.log.feed import Feed
 from thinkwire.log.leases import Leases
 from thinkwire.log.link import Link
 from thinkwire.log.registry import Registry
-from thinkwire.log.state import decode_state
+from thinkwire.log.state import State, decode_state
 from thinkwire.log.wakeups import wake
 from thinkwire.stores.contract import Connection, Failure, Page, Read, Store
 
@@ -102,7 +102,10 @@ class Queries(Link):
             self._page_reads.extendleft(reversed(large))
             raise
         for feed, revision, position, read in followed:
-            if not feed.on_read(self._news(feed, position, pages[read]), revision):
+            batch, state = self._news(feed, position, pages[read])
+            if feed.on_read(batch, revision):
+                feed.note_orphans(state)
+            else:
                 self._stale_feeds[feed] = None
         wake(
             listener
@@ -113,7 +116,9 @@ class Queries(Link):
         for read, future in small + large:
             settle(future, pages[read])
 
-    def _news(self, feed: Feed, known: Position | None, page: Page | Failure) -> Batch | None:
+    def _news(
+        self, feed: Feed, known: Position | None, page: Page | Failure
+    ) -> tuple[Batch | None, State]:
         """What a page says of the end of the log. `None` sends the readers to find out why not."""
         try:
             if not isinstance(page, Page):
@@ -121,7 +126,7 @@ class Queries(Link):
             state = decode_state(page.state)
         except (ChannelDamaged, StoreUnavailable):
             feed.read_again_within(0)
-            return None
+            return None, State()
         for lease in state.runs.values():
             feed.read_again_within(lease.until - page.now)
         if self._leases.lapsed(state, page.now):
@@ -130,7 +135,7 @@ class Queries(Link):
         if known and is_same_log and page.head < known.offset:
             self._repairs.on_lost_writes(feed.key, page.epoch)
         is_whole = known and is_same_log and known.offset + len(page.entries) == page.head
-        return Batch(page.epoch, page.head, page.entries if is_whole else (), state.is_idle)
+        return Batch(page.epoch, page.head, page.entries if is_whole else (), state.is_idle), state
 
     def _refresh(self, key: str | None) -> None:
         for feed in self._feeds.existing(key):

@@ -64,6 +64,11 @@ class Reader:
         """Whether it has caught up with a channel on which nothing runs."""
         return self._at_head and self._is_idle
 
+    @property
+    def orphans(self) -> tuple[str, ...]:
+        """The turns that wait for a worker. A change of these is news."""
+        return self._feed.orphans
+
     def interrupt(self) -> None:
         """End a wait for news."""
         self._wakeup.set()

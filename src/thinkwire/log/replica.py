@@ -344,6 +344,7 @@ class Replica:
         if write.erase:
             self._surroundings.refresh_feed(self.key)  # The store may have dropped our watch too.
         if record or write.erase:
+            self.feed.note_orphans(self._stored.state)
             self._tell_owners(plan)
         plan.tell_outcomes()
 
@@ -377,7 +378,7 @@ class Replica:
         for owner in landed.new_owners() if landed else ():
             self._owners[owner.id] = owner
         for owner in list(self._owners.values()):
-            if state.lease_of(owner.id) is None:
+            if owner.lease_in(state) is None:
                 del self._owners[owner.id]
             owner.on_state(state, self._clock)
 

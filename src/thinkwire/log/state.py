@@ -19,6 +19,32 @@ class Place(ev.JsonObject):
     interrupts: bool = False
 
 
+class Progress(ev.JsonObject):
+    """What a turn has in memory only, as of its latest checkpoint."""
+
+    spent: dict[str, int] = msgspec.field(default_factory=dict)
+    """Against each guardrail that is set."""
+    seconds: float = 0
+    sources: list[ev.Source] = msgspec.field(default_factory=list)
+    files: list[ev.File] = msgspec.field(default_factory=list)
+    """These, like the sources, wait for the next reply."""
+
+
+class Handover(ev.JsonObject):
+    """What another worker needs to know to take a turn over."""
+
+    mount: str
+    agent: str
+    """With `mount`, it tells the turn's app from others that share the store."""
+    repeatable_tools: list[str] = msgspec.field(default_factory=list)
+    uses_provider_tools: bool = False
+    crashes: int = 0
+    progress: Progress = msgspec.field(default_factory=Progress)
+
+    def is_for(self, app: "Handover | None") -> bool:
+        return app is not None and (self.mount, self.agent) == (app.mount, app.agent)
+
+
 class Lease(ShownBefore):
     """A run that is live on some worker, with what was shown before the pause that it resumes."""
 
@@ -34,6 +60,12 @@ class Lease(ShownBefore):
     """It lapsed. Its worker may write no more, and another is closing the run."""
     place: Place | None = None
     """Set while it is a turn that has yet to begin."""
+    handover: Handover | None = None
+    """Set if it can outlive its worker."""
+    orphaned: ev.Interruption | None = None
+    """Why it has no worker. It keeps its claim on the channel, and waits for one until `until`."""
+    holder: str = ""
+    """Tells a worker that has adopted a queued turn from the one that lost it."""
 
 
 class StoredQuestion(ev.JsonObject):
@@ -52,6 +84,8 @@ class StoredQuestion(ev.JsonObject):
     is_breakpoint: bool = False
     refused_answer: Any = None
     """The request's `draft` before masking."""
+    is_inherited: bool = False
+    """A worker that has gone asked it, and the tool has yet to ask it again."""
 
 
 class Pause(ShownBefore):
@@ -114,7 +148,7 @@ class State(ev.JsonObject):
     def lease_of(self, run_id: str) -> Lease | None:
         """The run's lease, if its worker still holds it."""
         lease = self.runs.get(run_id)
-        return None if lease is None or lease.lost else lease
+        return None if lease is None or lease.lost or lease.orphaned else lease
 
     def is_writing(self, run_id: str) -> bool:
         lease = self.lease_of(run_id)
@@ -122,7 +156,13 @@ class State(ev.JsonObject):
 
     @property
     def is_idle(self) -> bool:
-        return all(lease.ended or (lease.place and self.pauses) for lease in self.runs.values())
+        return all(
+            lease.ended or lease.orphaned or (lease.place and self.pauses)
+            for lease in self.runs.values()
+        )
+
+    def orphans(self) -> dict[str, Lease]:
+        return {run_id: lease for run_id, lease in self.runs.items() if lease.orphaned}
 
     def places(self) -> dict[str, Place]:
         """The turns that wait, by run id, in the order that they will begin."""

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool
 from langgraph.types import interrupt
 from pydantic import BaseModel, Field
 
@@ -16,6 +16,7 @@ from thinkwire.capture.messages import parsed
 from thinkwire.errors import NoAnswer
 from thinkwire.futures import result_of
 from thinkwire.runs.blocking import BlockingQuestion, check_timeout
+from thinkwire.runs.moving.graphs import AskingTool
 from thinkwire.runs.pauses import DURABLE
 from thinkwire.runs.pools import making_room
 from thinkwire.runs.schemas import Schema
@@ -164,7 +165,7 @@ def make_ask_user(
         except NoAnswer as silence:
             return _UNANSWERED[silence.outcome]
 
-    return StructuredTool(
+    return AskingTool(
         name=name,
         description=description,
         args_schema=_QuestionWithChoices if choices else _Question,

@@ -19,7 +19,7 @@ from thinkwire.runs.runnables import Saver, checkpointer_of, entry_of
 
 Corrections = Mapping[str, str | None]
 
-_NO_RESULT = "This call was interrupted, and has no result."
+_NO_RESULT = "This call was interrupted, and has no result. It may have taken effect all the same."
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,6 @@ class GraphThread:
     @property
     def is_empty(self) -> bool:
         return self.latest.created_at is None
-
-    def texts_since_user(self) -> set[str]:
-        messages = map(as_message, reversed(messages_in(self.saved.values)))
-        since_user = takewhile(lambda message: not isinstance(message, HumanMessage), messages)
-        return {spoken_text(m).strip() for m in since_user if isinstance(m, AIMessage)}
 
     def repairing(
         self, value: dict[str, Any], corrections: Corrections, unsaved: Sequence[BaseMessage] = ()
@@ -84,6 +79,12 @@ class GraphThread:
             for call_id, name in unanswered_calls(messages_in(self.saved.values)).items()
             if call_id not in answered
         ]
+
+
+def texts_since_user(state: StateSnapshot) -> set[str]:
+    messages = map(as_message, reversed(messages_in(state.values)))
+    since_user = takewhile(lambda message: not isinstance(message, HumanMessage), messages)
+    return {spoken_text(m).strip() for m in since_user if isinstance(m, AIMessage)}
 
 
 def unanswered_calls(messages: Sequence[Any]) -> dict[str, str | None]:

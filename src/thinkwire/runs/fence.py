@@ -13,7 +13,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
-from thinkwire.errors import RunCancelled
+from thinkwire.errors import RunCancelled, TurnMoved
 from thinkwire.log.leases import Leases, StoreClock
 from thinkwire.log.state import Lease
 from thinkwire.runs.lifecycle import Lifecycle
@@ -49,7 +49,9 @@ class HeldLease:
 
     def allows_write(self) -> bool:
         """False while the store has yet to say. Raises if it will never be true."""
-        is_over = self.is_lost or self._life.has_returned
+        # What a turn does while it unwinds, such as report its halt as an error, must not be kept.
+        has_moved = isinstance(self._life.halt_reason, TurnMoved)
+        is_over = self.is_lost or self._life.has_returned or has_moved
         if not is_over and not self.may_have_lapsed:
             return True
         if is_over or self._life.halt_reason:
@@ -89,7 +91,9 @@ class FencedSaver:
         return FencedSaver, (self._saver, self._lease)
 
     def with_allowlist(self, types: Any) -> "FencedSaver":
-        return FencedSaver(self._saver.with_allowlist(types), self._lease)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _saver=self._saver.with_allowlist(types))
+        return twin
 
     def _fenced_async(self, write: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(write)  # LangGraph reads the signature.

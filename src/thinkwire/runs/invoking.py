@@ -7,16 +7,27 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.pregel import Pregel
+from langgraph.types import Command
 
 from thinkwire.capture import upstream
 from thinkwire.capture.chains import is_plumbing
 from thinkwire.capture.custom_events import send_written
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import whereabouts
+from thinkwire.log.state import Handover
 from thinkwire.runs.fence import FencedSaver
 from thinkwire.runs.memory import TurnThread
+from thinkwire.runs.moving.graphs import GraphMap
+from thinkwire.runs.moving.mobility import Mobility
+from thinkwire.runs.moving.saving import ReportingSaver
+from thinkwire.runs.rewinding import TURN_TAG
 from thinkwire.runs.run import LiveRun
-from thinkwire.runs.runnables import checkpointer_of, entry_of, with_graphs
+from thinkwire.runs.runnables import (
+    checkpointer_of,
+    entry_of,
+    has_lasting_checkpointer,
+    with_graphs,
+)
 
 _MODEL_FAILURES = ("model_error", "context_overflow", "refused")
 
@@ -33,6 +44,12 @@ class Job:
     max_turns_per_user: int | None = None
     takes_plain_messages: bool = False
     """Whether the agent gets a user's message as it is, with no hook that might redact it."""
+    handover: Handover | None = None
+    """Set if it can outlive this worker while it is queued."""
+    graph: GraphMap | None = None
+    """Set if it can do so once it has begun, too."""
+    lingers: bool = False
+    """Its client does not reconnect by itself, so at shutdown it had better finish here."""
 
     @property
     def name(self) -> str | None:
@@ -42,13 +59,17 @@ class Job:
 
 async def invoke(live: LiveRun, job: Job, config: RunnableConfig, value: Any) -> str | None:
     """Returns the thread's name if the turn has left it intact."""
-    runnable = with_graphs(job.runnable, partial(_changes_for, live))
-    config = merge_configs(config, job.config)
+    assert live.found
+    mobility = _let_move(live, job.graph, value, lingers=job.lingers) if job.graph else None
+    runnable = with_graphs(job.runnable, partial(_changes_for, live, mobility))
+    config = merge_configs(config, job.config, {"metadata": {TURN_TAG: live.found.turn_id}})
     thread = TurnThread(live, runnable, config) if checkpointer_of(runnable) else None
     if thread:
         config, value = await thread.prepare(value, adds_users_text=job.takes_plain_messages)
     live.raise_if_halted()
     options = {} if job.context is None else {"context": job.context}
+    if has_lasting_checkpointer(entry_of(runnable)):
+        options["durability"] = "sync"  # Or after a crash the thread may not know of a tool call.
     try:
         output = await runnable.ainvoke(value, config, **options)
     except Exception as failure:
@@ -61,6 +82,16 @@ async def invoke(live: LiveRun, job: Job, config: RunnableConfig, value: Any) ->
     return thread.after(output) if thread else None
 
 
+def _let_move(live: LiveRun, graph: GraphMap, value: Any, *, lingers: bool) -> Mobility:
+    mobility = Mobility(live, graph, has_unsaved_answers=isinstance(value, Command))
+    live.tree.observe(mobility)
+    live.allow_moving(mobility.can_move, lingers=lingers)
+    if value is None:  # The graph may have no node left, by whose start the tree would know.
+        live.tree.calls.resume(None)
+        live.tree.replies.note_resume()
+    return mobility
+
+
 def _failed_on_its_message(live: LiveRun, failure: Exception) -> bool:
     """If it stayed in the prompt, one bad paste or file would break every later turn."""
     tree = live.tree
@@ -70,7 +101,7 @@ def _failed_on_its_message(live: LiveRun, failure: Exception) -> bool:
     return is_models and not tree.budget.has_spent("max_tool_calls") and not tree.replies.has_any
 
 
-def _changes_for(live: LiveRun, graph: Any) -> dict[str, Any]:
+def _changes_for(live: LiveRun, mobility: Mobility | None, graph: Any) -> dict[str, Any]:
     """Fence the graph's checkpointer, and take what its nodes give to the stream writer."""
 
     def write(data: Any) -> None:
@@ -80,6 +111,8 @@ def _changes_for(live: LiveRun, graph: Any) -> dict[str, Any]:
     if isinstance(graph, Pregel):
         changes["config"] = merge_configs(graph.config, upstream.stream_writer_config(graph, write))
     saver = checkpointer_of(graph)
-    if saver:
+    if saver and mobility:
+        changes["checkpointer"] = ReportingSaver(saver, live.lease, mobility)
+    elif saver:
         changes["checkpointer"] = FencedSaver(saver, live.lease)
     return changes

@@ -36,6 +36,7 @@ class TurnThread:
         self._graph = checkpointed_graph(runnable)
         self._saver = self._graph.checkpointer
         self._found = live.found.state
+        self._turn_id = live.found.turn_id
         self._is_resumed = live.found.resumes
         self._corrections = self._found.corrections
         thread_id = str(config["configurable"]["thread_id"])
@@ -98,9 +99,9 @@ class TurnThread:
         """Take this turn out of the thread. Returns whether that could be done."""
         key = self._live.key
         try:
-            if not await rewinding.start_of(self._saver, key, self._live.id):
+            if not await rewinding.start_of(self._saver, key, self._turn_id):
                 return False
-            await self._take_back([self._live.id])
+            await self._take_back([self._turn_id])
         except Exception:
             logger.exception("A turn that failed could not be taken out of its thread.")
             return False
@@ -125,11 +126,11 @@ class TurnThread:
         page, _ = await self._log.read(Read(key))
         cursor = Position(page.epoch, after).cursor if after else None
         unsaved: list[BaseMessage] = []
-        for turn in reversed(await turns_before(self._log, key, self._live.id, cursor)):
+        for turn in reversed(await turns_before(self._log, key, self._turn_id, cursor)):
             if turn.status == "completed":
                 break
             is_saved = await self._has_reached_thread(turn)
-            saved_texts = thread.texts_since_user() if is_saved else set()
+            saved_texts = checkpoints.texts_since_user(thread.saved) if is_saved else set()
             said = [text for text in texts_said_in(turn) if text.strip() not in saved_texts]
             if said and (is_saved or adds_users_text):
                 unsaved.insert(0, AIMessage("\n\n".join(said)))

@@ -13,7 +13,7 @@ import msgspec
 
 from thinkwire import events as ev
 from thinkwire.errors import ChannelBusy
-from thinkwire.ids import digest
+from thinkwire.ids import digest, fresh_id
 from thinkwire.log.batches import Position
 from thinkwire.log.edits import Draft
 from thinkwire.log.log import Log
@@ -71,13 +71,19 @@ async def stored_message(log: Log, key: str, run_id: str, shown: ev.Message) -> 
 
 async def latest_message(log: Log, key: str) -> TurnMessage:
     page, state = await log.read(Read(key))
-    if state.turn:
-        cursor = Position(page.epoch, state.turn.after).cursor if state.turn.after else None
-        async with aclosing(Reader(log, key, cursor).backlog()) as events:
-            async for event in events:
-                if isinstance(event, ev.RunStart) and event.run_id == state.turn.run_id:
-                    shown = event.message or ev.Message(event.run_id, "")
-                    return await stored_message(log, key, event.run_id, shown)
+    if state.turn is None:
+        return TurnMessage("", "")
+    return await message_of(log, key, state.turn.run_id, Position(page.epoch, state.turn.after))
+
+
+async def message_of(log: Log, key: str, run_id: str, after: Position) -> TurnMessage:
+    """The message that began a run, or is queued to."""
+    cursor = after.cursor if after.offset else None
+    async with aclosing(Reader(log, key, cursor).backlog()) as events:
+        async for event in events:
+            if isinstance(event, ev.RunStart | ev.Queued) and event.run_id == run_id:
+                shown = event.message or ev.Message(run_id, "")
+                return await stored_message(log, key, run_id, shown)
     return TurnMessage("", "")
 
 
@@ -89,9 +95,24 @@ async def send(
     make_input: MakeInput,
     late_input: LateInput | None,
 ) -> None:
-    sending = _Sending(request, job.name, make_input, late_input)
+    sending = _Sending(request, job, make_input, late_input)
     await start_turn(
         worker, key, job, sending.accept, run_id=request.run_id, is_retried=request.has_senders_id
+    )
+
+
+async def adopt(
+    worker: Worker,
+    key: str,
+    job: Job,
+    request: TurnRequest,
+    make_input: MakeInput,
+    late_input: LateInput | None,
+) -> None:
+    """Take over a queued message whose worker has gone. It keeps its place."""
+    adopt = _Sending(request, job, make_input, late_input).adopt
+    await start_turn(
+        worker, key, job, adopt, run_id=request.run_id, is_retried=True, holder=fresh_id()
     )
 
 
@@ -99,14 +120,14 @@ class _Sending:
     def __init__(
         self,
         request: TurnRequest,
-        name: str | None,
+        job: Job,
         make_input: MakeInput,
         late_input: LateInput | None,
     ) -> None:
         self._request = request
         self._message = request.message.shown()
         self._data = request.stored_data
-        self._name = name
+        self._job = job
         self._make_input = make_input
         self._late_input = late_input
 
@@ -117,16 +138,23 @@ class _Sending:
             return None
         if self._data:
             draft.store_blob(Blob(transitions.data_blob(run_id), self._data))
+        transitions.give_up_others(draft, self._job.handover)
+        if request.when_busy == "interrupt":
+            transitions.stop_orphaned_turn(draft)
         is_free = transitions.is_free(state)
         if request.when_busy == "queue" and (state.pauses or not is_free):
             transitions.enqueue(draft, run_id, self._message)
-            return InLine(self._prepare, is_awaited=False)
+            return InLine(self._prepare, is_awaited=False, is_stored=not request.replacement)
         if is_free and not (request.replacement or self._late_input):
             return self._begin(None, draft, run_id)
         # A rewind is planned only once it is first in line, when no other turn can come between.
         interrupts = request.when_busy == "interrupt"
         transitions.go_first(draft, run_id, self._message, interrupts=interrupts)
         return InLine(self._prepare, is_awaited=True)
+
+    def adopt(self, draft: Draft, run_id: str) -> InLine | None:
+        is_ours = transitions.adopt(draft, run_id)
+        return InLine(self._prepare, is_awaited=False, is_stored=True) if is_ours else None
 
     async def _prepare(self) -> Callable[[Draft, str], Begun]:
         if self._late_input:
@@ -147,5 +175,5 @@ class _Sending:
             transitions.rewind(draft, plan)
         if self._request.has_senders_id:
             draft.mark(run_id)
-        found = transitions.begin_turn(draft, run_id, self._name, self._message)
+        found = transitions.begin_turn(draft, run_id, self._job.name, self._message)
         return Begun(found, self._make_input)

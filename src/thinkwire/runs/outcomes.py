@@ -5,6 +5,7 @@ import logging
 from thinkwire import events as ev
 from thinkwire.capture.tree import Tree, status_of
 from thinkwire.capture.upstream import refused_answer
+from thinkwire.errors import TurnMoved
 from thinkwire.log.state import State, decode_state
 from thinkwire.runs.pauses import questions_for
 from thinkwire.runs.transitions import Ending
@@ -47,6 +48,8 @@ def ending_of(
 ) -> Ending:
     """Also sends what the run has left to say."""
     end = end_event(tree, exception)
+    if isinstance(tree.life.halt_reason, TurnMoved):
+        return Ending(end, moves=True)
     try:
         if end.status == "completed":
             end.answer = tree.replies.conclude(owes_a_reply=owes_a_reply)

@@ -15,11 +15,16 @@ from thinkwire.runs.schemas import Schema, mask_by_schema
 
 
 def new_question(
-    run_id: str, text: str, choices: list[str] | None, schema: Schema | None
+    run_id: str,
+    text: str,
+    choices: list[str] | None,
+    schema: Schema | None,
+    step_id: str | None = None,
 ) -> StoredQuestion:
     request = ev.ClarificationRequest(
         run_id=run_id,
         question_id=fresh_id(),
+        step_id=step_id,
         kind="form" if schema is not None else "choice" if choices else "text",
         text=text,
         choices=choices or None,

@@ -9,17 +9,25 @@ from functools import partial
 from typing import Any, TypeVar
 
 from thinkwire import events as ev
+from thinkwire.capture.attachments import Attachment
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.recall import Decision
-from thinkwire.capture.tree import Tree
-from thinkwire.errors import GuardrailExceeded, NoAnswer, RunCancelled, RunHalted
+from thinkwire.capture.tree import Span, Tree
+from thinkwire.errors import (
+    GuardrailExceeded,
+    NoAnswer,
+    RunCancelled,
+    RunHalted,
+    ShutDown,
+    TurnMoved,
+)
 from thinkwire.futures import new_future
 from thinkwire.ids import fresh_id
 from thinkwire.log import timers
 from thinkwire.log.edits import Draft, EditKind, WriteInDoubt
 from thinkwire.log.files import blobs_of
 from thinkwire.log.leases import StoreClock
-from thinkwire.log.state import State, StoredQuestion
+from thinkwire.log.state import Lease, Progress, State, StoredQuestion
 from thinkwire.runs import transitions
 from thinkwire.runs.cancelling import TaskCanceller
 from thinkwire.runs.fence import HeldLease
@@ -57,8 +65,10 @@ class LiveRun:
         is_turn: bool = False,
         resumes_itself: bool = False,
         run_id: str | None = None,
+        holder: str = "",
     ) -> None:
         self.id = run_id or fresh_id()
+        self.holder = holder
         self.key = key
         self.is_turn = is_turn
         self.ends_when_idle = source is Source.HANDLER
@@ -88,6 +98,8 @@ class LiveRun:
         self._chance: Future[None] | None = None
         self._is_in_line = False
         self._is_left_out = False
+        self._can_move: Callable[[], bool] | None = None
+        self._lingers = False
 
     # Beginning.
 
@@ -119,6 +131,9 @@ class LiveRun:
     def note_beginning(self, found: transitions.Beginning) -> None:
         """For a turn, before its code starts."""
         self.found = found
+        if found.progress:
+            self._carry_over(found.progress)
+            self._waiting.inherit(found.state.questions_of(self.id))
         self._stopwatch.start()
         if found.message:
             self.tree.calls.note_written(found.message.text)
@@ -199,8 +214,12 @@ class LiveRun:
 
     # For the log.
 
-    def on_state(self, state: State, clock: StoreClock) -> None:
+    def lease_in(self, state: State) -> Lease | None:
         lease = state.lease_of(self.id)
+        return lease if lease and lease.holder == self.holder else None
+
+    def on_state(self, state: State, clock: StoreClock) -> None:
+        lease = self.lease_in(state)
         self.lease.update(lease, clock)
         self._is_in_line = bool(lease and lease.place)
         is_abandoned = self._canceller is not None and self._canceller.is_abandoned
@@ -217,10 +236,10 @@ class LiveRun:
 
     # Questions.
 
-    @property
-    def is_waiting(self) -> bool:
-        """For an answer, or for its turn to begin."""
-        return bool(self._waiting) or self._is_in_line
+    def inherited_or(self, new: StoredQuestion) -> StoredQuestion:
+        """A tool that runs again after a move goes on with the question that it had asked."""
+        with self._lock:
+            return self._waiting.inherited_or(new)
 
     def ask(self, question: StoredQuestion) -> Future[StoredQuestion]:
         """Open a question. The future gives it back once it is closed."""
@@ -245,14 +264,52 @@ class LiveRun:
     def expire(self, question_id: str) -> None:
         self._writer.edit(partial(transitions.expire_question, question_id=question_id))
 
-    def forget(self, question_id: str) -> None:
+    def forget(self, question_id: str, asker: Span | None) -> None:
         """The asker has its answer, or has given up."""
         with self._lock:
             self._waiting.discard(question_id)
-            if not self.life.has_returned:
+            if self.tree.observer and asker:
+                self.tree.observer.on_effect(asker)
+            if not (self.life.has_returned or isinstance(self.life.halt_reason, TurnMoved)):
                 self._writer.edit(partial(transitions.withdraw_question, question_id=question_id))
                 if not self._waiting:
                     self._stopwatch.start()
+
+    # Moving to another worker.
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the store is known not to be taking its writes."""
+        return self._writer.is_stuck
+
+    def allow_moving(self, can_move: Callable[[], bool], *, lingers: bool) -> None:
+        """If it `lingers`, it moves only when it has nothing to do or the grace period is over."""
+        self._can_move = can_move
+        self._lingers = lingers
+
+    def store_progress(self) -> Future[None]:
+        """Done once this, and all that the run has sent, is in the store."""
+        with self._lock:
+            spent = self.tree.budget.spent_against_limits()
+            progress = Progress(spent, self._stopwatch.spent, *self.tree.replies.store_extras())
+            return self.edit(partial(transitions.note_progress, run_id=self.id, progress=progress))
+
+    def _carry_over(self, progress: Progress) -> None:
+        self._stopwatch.carry_over(progress.seconds)
+        for limit, amount in progress.spent.items():
+            self.tree.budget.spend(limit, amount)
+        self.tree.replies.add_sources(progress.sources)
+        for file in progress.files:
+            self.tree.replies.attach(Attachment(file))
+
+    def wind_down(self, *, is_last_call: bool = False) -> None:
+        """The process is shutting down. Nobody can be expected to answer in the time left."""
+        with self._lock:
+            is_due = is_last_call or bool(self._waiting) or not self._lingers
+            if self._is_in_line or (is_due and self._can_move and self._can_move()):
+                self.halt(TurnMoved())
+            elif is_last_call or (self._waiting and not self._can_move):
+                self.halt(ShutDown())
 
     # Halting and ending.
 
@@ -268,7 +325,9 @@ class LiveRun:
         with self._lock:
             if not self.life.advance(Trigger.HALT, reason):
                 return
-            self._writer.edit(partial(transitions.withdraw_questions, run_id=self.id))
+            # A turn that did not begin may share its id with one that did.
+            if (self.found or not self.is_turn) and not isinstance(reason, TurnMoved):
+                self._writer.edit(partial(transitions.withdraw_questions, run_id=self.id))
             self.tree.close_open_steps()
             if self._waiting:
                 self.life.advance(Trigger.RAISE)
@@ -284,7 +343,7 @@ class LiveRun:
         with self._lock:
             if not self.life.advance(Trigger.RETURN):
                 return
-            self._canceller = None
+            self._canceller = self._can_move = None
             self._stopwatch.stop()
             ending = ending_of(
                 self.tree,
@@ -298,7 +357,6 @@ class LiveRun:
             self.tree.release()
             self._waiting.fail_all(self.life.halt_reason or NoAnswer("cancelled"))
             if self.is_turn:
-                # A turn that did not begin may share its id with one that did.
                 self.begun.add_done_callback(partial(self._close_if_begun, ending))
             else:
                 self._close(ending)
@@ -314,9 +372,11 @@ class LiveRun:
             # A channel that is damaged can't take the end, but those who wait for it should.
             self._end(ending.event if closed.exception() else closed.result())
 
-        self._writer.edit(partial(transitions.close_run, ending=ending)).add_done_callback(
-            on_closed
-        )
+        def close(draft: Draft) -> ev.RunEnd:
+            is_ours = self.lease_in(draft.state)
+            return transitions.close_run(draft, ending) if is_ours else ending.event
+
+        self._writer.edit(close).add_done_callback(on_closed)
 
     def _end(self, event: ev.RunEnd) -> None:
         self.life.advance(Trigger.END)

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
 
 Saver = BaseCheckpointSaver[Any]
 
@@ -21,6 +22,12 @@ def checkpointed_graph(runnable: object) -> Any:
 
 def checkpointer_of(runnable: object) -> Saver | None:
     return _own_checkpointer(checkpointed_graph(runnable))
+
+
+def has_lasting_checkpointer(part: object) -> bool:
+    """Whether it is a graph whose threads outlive this process."""
+    saver = _own_checkpointer(part)
+    return saver is not None and not isinstance(saver, InMemorySaver)
 
 
 def with_graphs(runnable: Any, changes_for: Callable[[Any], dict[str, Any]]) -> Any:

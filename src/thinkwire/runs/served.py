@@ -1,7 +1,7 @@
 """An agent that an app serves: how a request becomes its turn."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from thinkwire import events as ev
 from thinkwire.errors import CannotRewind, FileNotAccepted, UnknownFile
 from thinkwire.ids import fresh_id
 from thinkwire.log.files import describe
+from thinkwire.log.state import Handover
 from thinkwire.runs import inputs, transitions
 from thinkwire.runs.contents import content_of, is_text
 from thinkwire.runs.expiry import Expiry
@@ -26,8 +27,11 @@ from thinkwire.runs.messages import (
     send,
     stored_message,
 )
+from thinkwire.runs.moving.graphs import GraphMap
+from thinkwire.runs.moving.takeover import Orphans, Prepared
 from thinkwire.runs.rewinding import Replacement
 from thinkwire.runs.runnables import checkpointer_of
+from thinkwire.runs.turns import MakeInput
 from thinkwire.runs.uploads import Uploads
 from thinkwire.runs.worker import Worker
 from thinkwire.stores.contract import Read
@@ -42,6 +46,13 @@ class Arguments:
     input: Any = None
     late_input: LateInput | None = None
     """In place of `input`, to be called just before the turn begins."""
+    mount: str | None = None
+    """Where the app that got the request is mounted."""
+    reconnects: bool = True
+    """Whether the client would find a turn that has moved to another worker."""
+
+
+CallHooks = Callable[[TurnMessage], Awaitable[Arguments]]
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,7 @@ class ServedAgent:
         *,
         has_input_hook: bool,
         resumes_without_request: bool,
+        knows_senders: bool,
         max_turns_per_user: int | None,
         accept: Iterable[str],
     ) -> None:
@@ -94,6 +106,8 @@ class ServedAgent:
         self._shape = None if has_input_hook else inputs.default_shape(runnable)
         self._remembers = inputs.remembers(runnable)
         self._max_turns_per_user = max_turns_per_user
+        self._graph = GraphMap(runnable, worker.rerun)
+        self._turns_outlive_worker = knows_senders and worker.log.is_shared
         self._sweepers: list[asyncio.Task[None]] = []
 
     def job(self, key: str, arguments: Arguments) -> Job:
@@ -102,6 +116,7 @@ class ServedAgent:
             # The thread is what keeps users apart, so no hook may choose it.
             configurable = {**config.get("configurable", {}), "thread_id": key}
             config = {**config, "configurable": configurable}
+        handover = self._handover(arguments.mount)
         return Job(
             self.runnable,
             config,
@@ -109,7 +124,29 @@ class ServedAgent:
             resumes_itself=True,
             max_turns_per_user=self._max_turns_per_user,
             takes_plain_messages=self._shape is not None,
+            handover=handover,
+            graph=self._graph if handover and self._graph.can_move else None,
+            lingers=not arguments.reconnects,
         )
+
+    def _handover(self, mount: str | None) -> Handover | None:
+        if mount is None or not self._turns_outlive_worker:
+            return None
+        return Handover(mount, self._graph.identity, self._graph.repeatable_tools)
+
+    async def orphans(self, key: str, mount: str) -> Orphans | None:
+        app = self._handover(mount)
+        return await Orphans.find(self._worker, key, self._graph, app) if app else None
+
+    async def take_over(
+        self, key: str, orphans: Orphans, call_hooks: CallHooks, *, only_queued: bool
+    ) -> None:
+        async def prepare(message: TurnMessage) -> Prepared:
+            arguments = await call_hooks(await self._with_content(key, message))
+            job = replace(self.job(key, arguments), max_turns_per_user=None)  # It was let in once.
+            return Prepared(job, self._input_for(key, message, arguments), arguments.late_input)
+
+        await orphans.take_over(prepare, only_queued=only_queued)
 
     async def known_run(self, key: str, request_id: str | None) -> str | None:
         """The run that a request with this id has had already."""
@@ -138,9 +175,7 @@ class ServedAgent:
             files = [await self._file(key, file_id) for file_id in sent.file_ids]
             message_id = sent.message_id or sent.request_id or run_id
             message = TurnMessage(message_id, sent.text or "", files, sent.data or {})
-        message = replace(message, replaces=sent.replaces)
-        if self._shape is None:
-            message = replace(message, content=await content_of(self._log, key, message.shown()))
+        message = await self._with_content(key, replace(message, replaces=sent.replaces))
         return TurnRequest(
             run_id=run_id,
             has_senders_id=bool(sent.request_id),
@@ -154,16 +189,26 @@ class ServedAgent:
         )
 
     async def send(self, key: str, request: TurnRequest, arguments: Arguments) -> None:
+        job = self.job(key, arguments)
+        make_input = self._input_for(key, request.message, arguments)
+        await send(self._worker, key, job, request, make_input, arguments.late_input)
+
+    async def _with_content(self, key: str, message: TurnMessage) -> TurnMessage:
+        """Only an `input` hook needs that."""
+        if self._shape is not None:
+            return message
+        return replace(message, content=await content_of(self._log, key, message.shown()))
+
+    def _input_for(self, key: str, message: TurnMessage, arguments: Arguments) -> MakeInput:
         shape = self._shape
 
         async def make_input(run_id: str) -> Any:
             if shape is None:
                 return arguments.input
             earlier = [] if self._remembers else await self._histories.before(key, run_id)
-            return shape(earlier, await content_of(self._log, key, request.message.shown()))
+            return shape(earlier, await content_of(self._log, key, message.shown()))
 
-        job = self.job(key, arguments)
-        await send(self._worker, key, job, request, make_input, arguments.late_input)
+        return make_input
 
     async def latest_message(self, key: str) -> TurnMessage:
         return await latest_message(self._log, key)

@@ -16,6 +16,14 @@ class Stopwatch:
         self._since = 0.0
         self._timer: timers.Timer | None = None
 
+    @property
+    def spent(self) -> float:
+        """Always 0 if there is no limit."""
+        return self._spent + (time.monotonic() - self._since if self._timer else 0)
+
+    def carry_over(self, seconds: float) -> None:
+        self._spent += seconds
+
     def start(self) -> None:
         if self._limit is not None and self._timer is None:
             self._since = time.monotonic()
@@ -28,4 +36,4 @@ class Stopwatch:
             self._spent += time.monotonic() - self._since
 
     def _expire(self) -> None:
-        self._on_expiry(round(self._spent + time.monotonic() - self._since, 3))
+        self._on_expiry(round(self.spent, 3))

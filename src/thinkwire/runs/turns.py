@@ -2,13 +2,14 @@
 
 import asyncio
 import contextvars
+import copy
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from thinkwire import events as ev
 from thinkwire.capture import upstream
@@ -25,6 +26,8 @@ from thinkwire.runs.rewinding import tagged_mark
 from thinkwire.runs.run import LiveRun, Source
 from thinkwire.runs.runnables import checkpointer_of
 from thinkwire.runs.worker import Worker
+
+T = TypeVar("T")
 
 logger = logging.getLogger("thinkwire")
 
@@ -56,6 +59,8 @@ class InLine:
     """Called when it is next. Gives the edit that begins it."""
     is_awaited: bool
     """Whether its request stays open until then."""
+    is_stored: bool = False
+    """Whether the store has all that another worker would need to begin it."""
 
 
 def given(value: Any) -> MakeInput:
@@ -73,6 +78,7 @@ async def start_turn(
     *,
     run_id: str | None = None,
     is_retried: bool = False,
+    holder: str = "",
 ) -> Run:
     """The one way to start a turn in the background.
 
@@ -87,12 +93,13 @@ async def start_turn(
         is_turn=True,
         resumes_itself=job.resumes_itself,
         run_id=run_id,
+        holder=holder,
     )
     worker.admit(live, job.max_turns_per_user)
     run = Run(live)
     first_chance = live.next_chance()
     has_begun: Future[None] = new_future()
-    opened = live.open(lambda draft: _tagged(begin, draft, live.id))
+    opened = live.open(partial(_signed, live, job, begin))
     launch = partial(_launch, live, run, job, first_chance, has_begun)
     if is_retried:
         launch()
@@ -106,10 +113,15 @@ async def start_turn(
     return run
 
 
-def _tagged(begin: Begin, draft: Draft, run_id: str) -> Begun | InLine | None:
-    outcome = begin(draft, run_id)
+def _signed(live: LiveRun, job: Job, begin: Callable[[Draft, str], T], draft: Draft) -> T:
+    """Make the edit, and say on the lease that it takes who holds it and who else could."""
+    outcome = begin(draft, live.id)
     if outcome:
-        draft.mark(tagged_mark(run_id))
+        draft.mark(tagged_mark(live.id))
+        lease = draft.state.runs[live.id]
+        lease.holder = live.holder
+        can_outlive_us = outcome.is_stored if isinstance(outcome, InLine) else job.graph
+        lease.handover = copy.copy(job.handover) if can_outlive_us else None
     return outcome
 
 
@@ -137,6 +149,7 @@ async def start_with_input(
     worker: Worker, key: str, job: Job, value: Any, message: ev.Message | None
 ) -> Run:
     def begin(draft: Draft, run_id: str) -> Begun:
+        transitions.give_up_others(draft, None)
         pause = next(reversed(draft.state.pauses.values()), None) if is_resume(value) else None
         found = transitions.begin_turn(draft, run_id, job.name, message, pause)
         return Begun(found, given(value))
@@ -161,7 +174,7 @@ async def _work(
 ) -> str | None:
     begun: Begun | InLine | None = await result_of(live.begun)
     if isinstance(begun, InLine):
-        begun = await _wait_in_line(live, begun, first_chance, has_begun)
+        begun = await _wait_in_line(live, job, begun, first_chance, has_begun)
     if begun is None:
         return None
     live.note_beginning(begun.found)
@@ -169,7 +182,7 @@ async def _work(
 
 
 async def _wait_in_line(
-    live: LiveRun, waiting: InLine, chance: Future[None], has_begun: Future[None]
+    live: LiveRun, job: Job, waiting: InLine, chance: Future[None], has_begun: Future[None]
 ) -> Begun:
     def tell_request(attempt: Future[Begun | None]) -> None:
         # Not from this task, which is cancelled at once if the turn is interrupted as it begins.
@@ -181,16 +194,18 @@ async def _wait_in_line(
         await result_of(chance)
         chance = live.next_chance()
         begin = await waiting.prepare()
-        attempt = live.edit(partial(_begin_if_next, begin, live.id))
+        attempt = live.edit(partial(_begin_if_next, live, job, begin))
         attempt.add_done_callback(tell_request)
         begun = await result_of(attempt)
         if begun:
             return begun
 
 
-def _begin_if_next(begin: Callable[[Draft, str], Begun], run_id: str, draft: Draft) -> Begun | None:
-    is_next = transitions.next_in_line(draft.state) == run_id and draft.state.lease_of(run_id)
-    return begin(draft, run_id) if is_next else None
+def _begin_if_next(
+    live: LiveRun, job: Job, begin: Callable[[Draft, str], Begun], draft: Draft
+) -> Begun | None:
+    is_next = transitions.next_in_line(draft.state) == live.id and live.lease_in(draft.state)
+    return _signed(live, job, begin, draft) if is_next else None
 
 
 def _on_done(

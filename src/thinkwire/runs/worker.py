@@ -15,7 +15,7 @@ from thinkwire import servers
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.tree import OpenSpans
 from thinkwire.capture.visibility import Visibility
-from thinkwire.errors import RunCancelled, TooManyTurns, TooManyUserTurns
+from thinkwire.errors import TooManyTurns, TooManyUserTurns
 from thinkwire.futures import on_own_thread, result_of
 from thinkwire.log.log import Log
 from thinkwire.log.pacer import Pacer
@@ -38,6 +38,7 @@ class Worker:
     stream_tokens: bool
     max_turns: int
     grace: float
+    rerun: frozenset[str]
 
     def __post_init__(self) -> None:
         # These outlast a fork, since a handler that was made before it holds its channel's spans.
@@ -59,6 +60,10 @@ class Worker:
     @property
     def runs(self) -> "list[LiveRun]":
         return list(self._runs)
+
+    @property
+    def is_draining(self) -> bool:
+        return self._is_draining
 
     def open_spans(self, key: str) -> OpenSpans:
         with self._lock:
@@ -91,15 +96,14 @@ class Worker:
         return task
 
     async def drain(self) -> None:
-        """Give live runs the grace period, end the rest, and flush."""
+        """Give live runs the grace period to finish or move, end the rest, and flush."""
         self._is_draining = True
         try:
             deadline = time.monotonic() + self.grace
             while self._runs and time.monotonic() < deadline:
-                # Nobody can be expected to answer in the time that is left.
-                _halt([run for run in self.runs if run.is_waiting])
+                self._wind_down(is_last_call=False)
                 await asyncio.sleep(_POLL_SECONDS)
-            _halt(self.runs)
+            self._wind_down(is_last_call=True)
             while self._runs and time.monotonic() < deadline + _LAST_WORDS_SECONDS:
                 await asyncio.sleep(_POLL_SECONDS)
             await result_of(on_own_thread(self.close))
@@ -111,10 +115,14 @@ class Worker:
         for chore in list(self._chores):
             with suppress(RuntimeError):  # Its loop has closed.
                 chore.get_loop().call_soon_threadsafe(chore.cancel)
-        _halt(self.runs)
+        self._wind_down(is_last_call=True)
         for run in self.runs:
             run.finish(None)
         self.log.close()
+
+    def _wind_down(self, *, is_last_call: bool) -> None:
+        for run in self.runs:
+            run.wind_down(is_last_call=is_last_call)
 
     def _check_room(self, user: str, max_turns_per_user: int | None) -> None:
         if self._is_draining:
@@ -135,11 +143,6 @@ class Worker:
         count = self._turns_by_user.pop(user, 0) + change
         if count:
             self._turns_by_user[user] = count
-
-
-def _halt(runs: "list[LiveRun]") -> None:
-    for run in runs:
-        run.halt(RunCancelled("The server shut down before the run finished.", "shutdown"))
 
 
 _workers: weakref.WeakSet[Worker] = weakref.WeakSet()

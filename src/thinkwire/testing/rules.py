@@ -9,6 +9,7 @@ def check_rules(events: Iterable[ev.Event]) -> None:
     """Raise `AssertionError` unless these are the well-formed events of runs that have ended."""
     live: set[str] = set()
     seen_runs: set[str] = set()
+    interrupted: set[str] = set()
     open_steps: dict[str, ev.StepStart] = {}
     identities: dict[str, tuple[str, object]] = {}
     open_questions: dict[str, str] = {}
@@ -24,12 +25,19 @@ def check_rules(events: Iterable[ev.Event]) -> None:
                 assert event.run_id not in seen_runs, f"Started twice: {event}"
                 live.add(event.run_id)
                 seen_runs.add(event.run_id)
+                if event.resumes in interrupted:
+                    kept = [q for q, run_id in open_questions.items() if run_id == event.resumes]
+                    open_questions |= dict.fromkeys(kept, event.run_id)
             case ev.RunEnd():
                 live.remove(event.run_id)
                 left = [step for step in open_steps.values() if step.run_id == event.run_id]
                 assert not left, f"Left open: {left}"
                 asks = event.run_id in open_questions.values()
-                assert asks == (event.status == "paused"), f"Questions don't fit: {event}"
+                if event.interrupted:
+                    interrupted.add(event.run_id)
+                    assert event.status == "paused", f"Not a pause: {event}"
+                else:
+                    assert asks == (event.status == "paused"), f"Questions don't fit: {event}"
                 failed = event.status in ("failed", "aborted")
                 assert event.error or not failed, f"No reason given: {event}"
             case ev.StepStart():

@@ -75,6 +75,12 @@ class Grant:
     channel_id: str
     user: User
     key: str
+    reconnects: bool = True
+    """Whether the client follows the channel by itself, and not only this response."""
+
+    @property
+    def mount(self) -> str:
+        return str(self.request.scope.get("root_path", ""))
 
 
 class Access:
@@ -89,6 +95,10 @@ class Access:
         self._hub = hub
         self._user = user
         self._authorize = authorize
+
+    @property
+    def has_users(self) -> bool:
+        return self._user is not None
 
     async def identify(self, request: Request) -> User:
         if self._user is None:

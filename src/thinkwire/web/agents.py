@@ -1,6 +1,7 @@
 """How a request reaches the app's agent."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 from langchain_core.runnables import Runnable
 from starlette.requests import Request
 
-from thinkwire.errors import UnknownMessage
-from thinkwire.hub import Arguments, Hub, Job, SentMessage
+from thinkwire.errors import ChannelDamaged, StoreUnavailable, UnknownMessage
+from thinkwire.hub import Arguments, Hub, Job, SentMessage, TurnMessage
 from thinkwire.web.access import Access, Grant, call_hook, check_hook
 from thinkwire.web.bodies import BODY_BYTES
 from thinkwire.web.refusals import Refusal
@@ -37,6 +38,8 @@ class Agent:
             runnable,
             has_input_hook="input" in self._hooks,
             resumes_without_request=self._hooks.keys() <= {"input"},
+            # With `user=`, a channel has one sender. With no hooks, it does not matter who it is.
+            knows_senders=access.has_users or not self._hooks,
             **options,
         )
 
@@ -45,6 +48,7 @@ class Agent:
         check_message(sent)
         if sent.when_busy == "interrupt":
             await self._access.require(grant, "cancel")
+        await self.take_over(grant, only_queued=sent.when_busy == "interrupt")
         known_run = await self.served.known_run(grant.key, sent.request_id)
         try:
             return known_run or await self._send_new(grant, sent)
@@ -54,6 +58,19 @@ class Agent:
             if known_run is None:
                 raise
             return known_run
+
+    async def take_over(self, grant: Grant, *, only_queued: bool = False) -> None:
+        """Continue the channel's turns whose worker has gone, if this request may."""
+
+        async def call_hooks(message: TurnMessage) -> Arguments:
+            own = replace(grant, request=grant.request.without_body())
+            own.request.state.message = message
+            return await self._call_hooks_but_input(own, message.text)
+
+        with suppress(StoreUnavailable, ChannelDamaged):  # The request will say so, if it must.
+            orphans = await self.served.orphans(grant.key, grant.mount)
+            if orphans and await self._access.allows(grant.request, grant.channel_id, "send"):
+                await self.served.take_over(grant.key, orphans, call_hooks, only_queued=only_queued)
 
     async def resuming_job(self, grant: Grant) -> Job:
         """A resumed turn has no new message, so its hooks get an empty text."""
@@ -70,15 +87,19 @@ class Agent:
         # An `input` hook may load the history, which the turns ahead of this one will add to.
         may_wait = "input" in self._hooks and sent.when_busy != "reject"
         if may_wait and await self.served.would_wait(grant.key):
-            late_input = partial(
-                call_hook, self._hooks["input"], grant.request, grant.channel_id, text
-            )
-            arguments = await self._call_hooks(grant, text, "config", "context")
-            arguments = replace(arguments, late_input=late_input)
+            arguments = await self._call_hooks_but_input(grant, text)
         else:
             arguments = await self._call_hooks(grant, text, "config", "context", "input")
         await self.served.send(grant.key, request, arguments)
         return request.run_id
+
+    async def _call_hooks_but_input(self, grant: Grant, text: str) -> Arguments:
+        """That one is left until the turn begins."""
+        arguments = await self._call_hooks(grant, text, "config", "context")
+        if "input" not in self._hooks:
+            return arguments
+        late_input = partial(call_hook, self._hooks["input"], grant.request, grant.channel_id, text)
+        return replace(arguments, late_input=late_input)
 
     async def _call_hooks(self, grant: Grant, text: str, *names: str) -> Arguments:
         results = {
@@ -86,7 +107,7 @@ class Agent:
             for name in names
             if name in self._hooks
         }
-        return Arguments(**results)
+        return Arguments(**results, mount=grant.mount, reconnects=grant.reconnects)
 
 
 def check_message(sent: SentMessage) -> None:

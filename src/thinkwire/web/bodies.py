@@ -24,6 +24,12 @@ class ChatRequest(Request):
         media_type = self.headers.get("content-type", "").partition(";")[0]
         return self.method == "POST" and media_type.strip().lower() == "application/json"
 
+    def without_body(self) -> "ChatRequest":
+        """A copy with a `state` of its own, for the hooks of a message that came before it."""
+        copy = ChatRequest({**self.scope, "state": dict(self.scope.get("state", {}))})
+        copy._json_body = b""
+        return copy
+
     async def body(self) -> bytes:
         if self._json_body is None:
             self._json_body = await self._read() if self.is_json else b""

@@ -13,7 +13,7 @@ from thinkwire.web.agents import Agent
 from thinkwire.web.bodies import decode_free_form
 from thinkwire.web.files import file_response
 from thinkwire.web.refusals import Refusal, json_response, transcript_response
-from thinkwire.web.sse import cursor_in, event_stream
+from thinkwire.web.sse import StreamHost, cursor_in, event_stream
 
 
 class _NewMessage(Struct):
@@ -50,14 +50,28 @@ class ChannelRoutes:
             raise Refusal(404, "no_agent", "This app takes no messages: create_app got no agent.")
         return self._agent
 
+    async def take_over(self, grant: Grant) -> None:
+        if self._agent:
+            await self._agent.take_over(grant)
+
+    def stream_host(self, grant: Grant) -> StreamHost:
+        return StreamHost(
+            self.heartbeat,
+            self.hub.grace,
+            is_draining=lambda: self.hub.is_draining,
+            take_over=partial(self.take_over, grant) if self._agent else None,
+        )
+
     async def events(self, grant: Grant) -> Response:
+        await self.take_over(grant)
         reader = self.hub.reader(grant.channel_id, user=grant.user, after=cursor_in(grant.request))
-        stream = await event_stream(grant.request, reader, self.heartbeat, self.hub.grace)
+        stream = await event_stream(grant.request, reader, self.stream_host(grant))
         if reader.has_found_nothing:
             await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
         return stream
 
     async def transcript(self, grant: Grant) -> Response:
+        await self.take_over(grant)
         transcript = await self.hub.transcript(grant.channel_id, user=grant.user)
         if not transcript.runs:
             await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
@@ -104,6 +118,7 @@ class ChannelRoutes:
     async def answer(self, grant: Grant) -> Response:
         body = await grant.request.parse(_Answer)
         await self.take_answer(grant, body.question_id, body.answer)
+        await self.take_over(grant)
         return Response(status_code=204)
 
     async def take_answer(self, grant: Grant, question_id: str, answer: Any) -> None:

@@ -3,8 +3,9 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
@@ -28,6 +29,8 @@ _HEARTBEAT = b":\n\n"
 # Some middleware holds the headers back until the first chunk of the body.
 _FIRST_FRAME = b"retry: 1000\n\n"
 _RECONNECT_AT_ONCE = b"retry: 20\n\n"
+_RECONNECT_SOON = b"retry: 250\n\n"
+"""An `EventSource` keeps to this for as long as no server answers."""
 
 
 class Encoder(Protocol):
@@ -37,17 +40,34 @@ class Encoder(Protocol):
 
     def is_over(self) -> bool: ...
 
+    def has_fresh_access(self) -> bool:
+        """Whether this response's request may still stand for its user."""
+
+    def send_elsewhere(self) -> bytes:
+        """The last frames, when the channel's turn needs a request that this one can't be."""
+
+
+@dataclass(frozen=True)
+class StreamHost:
+    """What a stream needs from the app that serves it."""
+
+    heartbeat: float
+    grace: float = 0
+    is_draining: Callable[[], bool] = bool
+    take_over: Callable[[], Awaitable[None]] | None = None
+    """Continues the turns whose worker has gone."""
+
 
 class EventStream(EventSourceResponse):
     """One timer does for heartbeats and stalls. The library's own options would cost a task per
     connection and a timer per send.
     """
 
-    def __init__(
-        self, reader: Reader, first: bytes, encoder: Encoder, heartbeat: float, grace: float
-    ) -> None:
+    def __init__(self, reader: Reader, first: bytes, encoder: Encoder, host: StreamHost) -> None:
         self._reader = reader
-        self._heartbeat = heartbeat
+        self._host = host
+        self._heartbeat = host.heartbeat
+        self._tried_orphans: tuple[str, ...] = ()
         self._beat_is_due = False
         self._missed_beats = 0
         self._is_closing = False
@@ -56,7 +76,7 @@ class EventStream(EventSourceResponse):
             headers={"Cache-Control": "no-store, no-transform"},
             ping=0,
             cleanup_timeout=None,  # Ours awaits nothing.
-            shutdown_grace_period=grace + 2,
+            shutdown_grace_period=host.grace + 2,
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,9 +96,22 @@ class EventStream(EventSourceResponse):
                     yield chunk or _HEARTBEAT
                 if self._is_closing or encoder.is_over():
                     return
+                if reader.orphans != self._tried_orphans and not await self._take_over(encoder):
+                    yield encoder.send_elsewhere()
+                    return
                 chunk = b""  # Or an idle connection would hold its whole replay.
                 await reader.news()
                 chunk = encoder.encode(await reader.take())
+
+    async def _take_over(self, encoder: Encoder) -> bool:
+        """Returns false if that needs a new request."""
+        self._tried_orphans = self._reader.orphans
+        if not (self._tried_orphans and self._host.take_over):
+            return True
+        if self._host.is_draining() or not encoder.has_fresh_access():
+            return False
+        await self._host.take_over()
+        return True
 
     def _schedule_beat(self, connection: anyio.CancelScope) -> None:
         self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat, connection)
@@ -89,6 +122,7 @@ class EventStream(EventSourceResponse):
         if self._missed_beats * self._heartbeat >= STALL_SECONDS:
             connection.cancel()
         self._beat_is_due = True
+        self._tried_orphans = ()
         self._reader.interrupt()
 
     def _close(self) -> None:
@@ -106,11 +140,11 @@ class _NativeEncoder:
         self._ends_at = self._checked_at + LIFETIME_SECONDS * random.uniform(0.8, 1)
 
     def encode(self, batches: list[Batch]) -> bytes:
-        now = time.monotonic()
+        is_fresh = self.has_fresh_access()
         frames = []
         for batch in batches:
-            if now > self._checked_at + ACCESS_SECONDS and batch.starts_a_run():
-                self._ends_at = now
+            if not is_fresh and batch.starts_a_run():
+                self._ends_at = 0
                 frames.append(_RECONNECT_AT_ONCE)
                 break
             frames.append(batch.frames())
@@ -119,15 +153,19 @@ class _NativeEncoder:
     def is_over(self) -> bool:
         return time.monotonic() >= self._ends_at or (self._until_idle and self._reader.is_idle)
 
+    def has_fresh_access(self) -> bool:
+        return time.monotonic() <= self._checked_at + ACCESS_SECONDS
+
+    def send_elsewhere(self) -> bytes:
+        return _RECONNECT_SOON
+
 
 def cursor_in(request: Request) -> str | None:
     # A browser reconnects to the same URL, so the header is the newer of the two.
     return request.headers.get("last-event-id") or request.query_params.get("after")
 
 
-async def event_stream(
-    request: Request, reader: Reader, heartbeat: float, grace: float
-) -> EventStream:
+async def event_stream(request: Request, reader: Reader, host: StreamHost) -> EventStream:
     until = request.query_params.get("until", "").strip().lower()
     if until not in ("", "idle"):
         raise Refusal(400, "invalid_query", "The only value that until takes is idle.")
@@ -136,4 +174,4 @@ async def event_stream(
     # Any status but 200 ends an `EventSource` for good, so an outage is waited out in the stream.
     with suppress(StoreUnavailable):
         first = encoder.encode(await reader.read_page(settled=True))
-    return EventStream(reader, first, encoder, heartbeat, grace)
+    return EventStream(reader, first, encoder, host)

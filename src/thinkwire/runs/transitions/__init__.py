@@ -13,6 +13,15 @@ from thinkwire.runs.transitions.erasure import (
     remove_from_marker,
 )
 from thinkwire.runs.transitions.lost import close_lost_run, fence_off
+from thinkwire.runs.transitions.orphans import (
+    ORPHAN_SECONDS,
+    adopt,
+    give_up,
+    give_up_others,
+    note_progress,
+    note_provider_tools,
+    stop_orphaned_turn,
+)
 from thinkwire.runs.transitions.questions import (
     answer,
     ask,
@@ -39,6 +48,7 @@ from thinkwire.runs.transitions.runs import (
     begin_run,
     begin_turn,
     close_run,
+    continue_turn,
     stop_everything,
     use_up_pause,
 )
@@ -59,11 +69,13 @@ from thinkwire.runs.transitions.uploads import (
 
 __all__ = [
     "ERASURE_HOLD_SECONDS",
+    "ORPHAN_SECONDS",
     "Beginning",
     "Ending",
     "Rewind",
     "add_to_ledger",
     "add_to_marker",
+    "adopt",
     "announce_end",
     "answer",
     "ask",
@@ -73,6 +85,7 @@ __all__ = [
     "begin_upload",
     "close_lost_run",
     "close_run",
+    "continue_turn",
     "data_blob",
     "decide",
     "drop_if_unsent",
@@ -81,11 +94,15 @@ __all__ = [
     "expire_question",
     "fence_off",
     "forget_corrections",
+    "give_up",
+    "give_up_others",
     "go_first",
     "hold_for_erasure",
     "is_free",
     "next_in_line",
     "note_correction",
+    "note_progress",
+    "note_provider_tools",
     "note_thread_rewound",
     "note_thread_tags",
     "pause_key",
@@ -95,6 +112,7 @@ __all__ = [
     "remove_from_marker",
     "rewind",
     "stop_everything",
+    "stop_orphaned_turn",
     "store_blob",
     "store_piece",
     "use_up_pause",

@@ -5,10 +5,13 @@ from typing import Any
 
 from thinkwire import events as ev
 from thinkwire.log.edits import Draft
+from thinkwire.log.state import Lease
+from thinkwire.runs.transitions.orphans import WORKER_LOST, give_up, orphan
 from thinkwire.runs.transitions.questions import withdraw_questions
 from thinkwire.runs.transitions.queue import unqueue
 
-_WORKER_LOST = ev.Error("worker_lost", "The server that was working on this stopped responding.")
+_MOST_CRASHES = 2
+"""It may be the turn itself that kills its workers."""
 
 
 def fence_off(draft: Draft, run_id: str) -> int | None:
@@ -24,25 +27,43 @@ def close_lost_run(draft: Draft, run_id: str, open_steps: Sequence[ev.StepStart]
     lease = draft.state.runs.get(run_id)
     if lease is None or not lease.lost:
         return
-    if lease.place:
-        unqueue(draft, run_id, "lost")
-        return
-    del draft.state.runs[run_id]
-    if not lease.ended:
-        withdraw_questions(draft, run_id)
+    if lease.orphaned:
+        give_up(draft, run_id)
+    elif _may_go_on(lease, open_steps):
+        assert lease.handover
+        lease.handover.crashes += 1
         for start in reversed(open_steps):
-            draft.emit(_cancelled(start))
-        draft.emit(ev.RunEnd(run_id=run_id, status="failed", error=_WORKER_LOST))
+            draft.emit(_end_of(start, "paused"))
+        orphan(draft, run_id, "worker_lost")
+    elif lease.place:
+        unqueue(draft, run_id, "lost")
+    else:
+        del draft.state.runs[run_id]
+        if not lease.ended:
+            withdraw_questions(draft, run_id)
+            for start in reversed(open_steps):
+                draft.emit(_end_of(start, "cancelled"))
+            draft.emit(ev.RunEnd(run_id=run_id, status="failed", error=WORKER_LOST))
 
 
-def _cancelled(start: ev.StepStart) -> ev.StepEnd:
-    """Not `error`, which would void the text that the user has already read."""
+def _may_go_on(lease: Lease, open_steps: Sequence[ev.StepStart]) -> bool:
+    """As far as the log can tell. It lags, so the checkpoint has the last word."""
+    handover = lease.handover
+    if handover is None or lease.stop:
+        return False
+    tools = {start.name for start in open_steps if isinstance(start, ev.ToolStart)}
+    is_repeatable = tools <= set(handover.repeatable_tools)
+    return bool(lease.place) or (is_repeatable and handover.crashes + 1 < _MOST_CRASHES)
+
+
+def _end_of(start: ev.StepStart, status: ev.StepStatus) -> ev.StepEnd:
+    """Never `error`, which would void the text that the user has already read."""
     fields: dict[str, Any] = {"run_id": start.run_id, "step_id": start.step_id}
     match start:
         case ev.LlmStart():
             return ev.LlmEnd(status="cancelled", **fields)
         case ev.ToolStart():
-            return ev.ToolEnd(status="cancelled", tool_call_id=start.tool_call_id, **fields)
+            return ev.ToolEnd(status=status, tool_call_id=start.tool_call_id, **fields)
         case ev.RetrieverStart():
-            return ev.RetrieverEnd(status="cancelled", count=0, **fields)
-    return ev.ChainEnd(status="cancelled", **fields)
+            return ev.RetrieverEnd(status=status, count=0, **fields)
+    return ev.ChainEnd(status=status, **fields)

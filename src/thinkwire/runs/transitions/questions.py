@@ -21,8 +21,15 @@ def question_mark(question_id: str) -> str:
 
 def ask(draft: Draft, question: StoredQuestion) -> bool:
     """Returns false if the run is no longer there to hear an answer."""
-    if not draft.state.is_writing(question.request.run_id):
+    request = question.request
+    if not draft.state.is_writing(request.run_id):
         return False
+    if request.question_id in draft.state.questions:
+        draft.state.questions[request.question_id].is_inherited = False
+        return True
+    for earlier in draft.state.questions_of(request.run_id):
+        if earlier.is_inherited and earlier.request.step_id == request.step_id:
+            withdraw_question(draft, earlier.request.question_id)  # It asks something else now.
     open_question(draft, question)
     return True
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from thinkwire import events as ev
 from thinkwire.capture.recall import ShownBefore
@@ -10,10 +10,12 @@ from thinkwire.log.edits import Draft
 from thinkwire.log.state import (
     Lease,
     Pause,
+    Progress,
     State,
     StoredQuestion,
     TurnStart,
 )
+from thinkwire.runs.transitions.orphans import give_up_others, orphan, stop_orphaned_turn
 from thinkwire.runs.transitions.questions import (
     drop_all_pauses,
     drop_pause,
@@ -35,6 +37,14 @@ class Beginning:
     resumes: bool
     state: State
     """As the run found it."""
+    progress: Progress | None = None
+    """Set if it takes a turn over from a worker that has gone."""
+
+    @property
+    def turn_id(self) -> str:
+        """The id of the turn's first run."""
+        assert self.state.turn
+        return self.state.turn.run_id
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,8 @@ class Ending:
     recalled_calls: Collection[str] = ()
     """Calls from before an earlier pause. They stay shown if they were then."""
     intact_thread: str | None = None
+    moves: bool = False
+    """It was halted at a point from which another worker can go on."""
 
 
 def begin_run(
@@ -107,9 +119,30 @@ def begin_turn(
 
 def begin_block_turn(draft: Draft, run_id: str, name: str | None, message: ev.Message) -> Beginning:
     """Its code goes on from the thread as it is, so a rewind after it would take it along."""
+    give_up_others(draft, None)
     found = begin_turn(draft, run_id, name, message)
     draft.state.pending_rewinds = []
     return found
+
+
+def continue_turn(
+    draft: Draft, run_id: str, name: str | None, orphan_id: str, shown: ShownBefore
+) -> Beginning | None:
+    """Resume an orphaned turn. `None` if another worker came first, or it was stopped."""
+    state = draft.state
+    lease = state.orphans().get(orphan_id)
+    if lease is None or lease.lost or lease.handover is None:
+        return None
+    del state.runs[orphan_id]
+    for question in state.questions_of(orphan_id):
+        question.request.run_id = run_id
+        question.is_inherited = True
+    pause = Pause(orphan_id)
+    pause.add(lease)
+    pause.add(shown)
+    state.last_turn = run_id
+    found = begin_run(draft, run_id, name, resumes=pause, is_turn=True)
+    return replace(found, progress=lease.handover.progress)
 
 
 def use_up_pause(draft: Draft, run_id: str, thread_id: str) -> None:
@@ -138,6 +171,9 @@ def close_run(draft: Draft, ending: Ending) -> ev.RunEnd:
     lease = state.lease_of(end.run_id)
     if lease is None:
         return end
+    if ending.moves and lease.handover and not lease.stop:
+        orphan(draft, end.run_id, "shutdown", end.usage)
+        return end
     if lease.place:
         unqueue(draft, end.run_id, "lost")
         return end
@@ -165,6 +201,7 @@ def close_run(draft: Draft, ending: Ending) -> ev.RunEnd:
 def stop_everything(draft: Draft) -> None:
     for run_id in draft.state.places():
         unqueue(draft, run_id, "withdrawn")
+    stop_orphaned_turn(draft)
     for lease in draft.state.runs.values():
         lease.stop = True
     for question in draft.state.questions.values():

@@ -29,6 +29,8 @@ _BODY_BYTES = 16 * 2**20
 """These clients send the whole conversation with every request."""
 _BODY_BYTES_WITH_FILES = 64 * 2**20
 
+_MOVED = ev.Error("shutdown", "The server is restarting. Reload to get the rest of the answer.")
+
 ReadAnswer = Callable[[ev.ClarificationRequest, Any], Any]
 
 
@@ -58,7 +60,7 @@ class ProtocolRoutes:
     async def ai_sdk_resume(self, grant: Grant) -> Response:
         if not (await self._latest_turn(grant)).is_unfinished:
             return Response(status_code=204)
-        return await self._stream(grant, ai_sdk.AiSdk())
+        return await self._stream(replace(grant, reconnects=False), ai_sdk.AiSdk())
 
     async def _latest_turn(self, grant: Grant) -> LatestTurn:
         return await self._hub.latest_turn(grant.channel_id, user=grant.user)
@@ -66,6 +68,7 @@ class ProtocolRoutes:
     async def _submit(
         self, grant: Grant, given: Submission, translator: Translator, read_answer: ReadAnswer
     ) -> Response:
+        grant = replace(grant, reconnects=False)
         if given.message_id is not None:
             await self._access.require(grant, "send")
             return await self._stream(grant, translator, await self._send(grant, given))
@@ -152,7 +155,7 @@ class ProtocolRoutes:
         last_answered = next((q for q in reversed(asked) if q in (answered or ())), None)
         if answered and last_answered is None:
             raise Refusal(404, "unknown_question", "The latest turn has no question with that id.")
-        mount = quote(grant.request.scope.get("root_path", ""))
+        mount = quote(grant.mount)
         files_url = f"{mount}/channels/{grant.channel_id}/files"
         translator.open(run_id or turn.run_id, last_answered, closed, files_url)
         for event in backlog:
@@ -162,9 +165,7 @@ class ProtocolRoutes:
             status: ev.RunStatus = "completed" if now.is_paused else "cancelled"
             translator.end(ev.RunEnd(run_id=turn.run_id, status=status))
         encoder = _Translating(translator)
-        response = EventStream(
-            reader, translator.take(), encoder, self._native.heartbeat, self._hub.grace
-        )
+        response = EventStream(reader, translator.take(), encoder, self._native.stream_host(grant))
         response.headers.update(translator.headers)
         return response
 
@@ -183,3 +184,11 @@ class _Translating:
 
     def is_over(self) -> bool:
         return self._translator.is_over
+
+    def has_fresh_access(self) -> bool:
+        return True
+
+    def send_elsewhere(self) -> bytes:
+        translator = self._translator
+        translator.end(ev.RunEnd(run_id=translator.run_id, status="failed", error=_MOVED))
+        return translator.take()

@@ -132,6 +132,8 @@ class Translator:
                 self._cut([event])
             case ev.ClarificationResolved() if event.question_id not in self._closed:
                 self.on_resolved(self._questions[event.question_id], event)
+            case ev.RunEnd() if event.interrupted:
+                pass  # The response goes on with the run that resumes it.
             case ev.RunEnd(status="paused"):
                 questions, self._pausing = self._pausing, []
                 self._cut(questions)

@@ -1,0 +1,1 @@
+"""Turns that outlive their worker, with no tool run twice."""
