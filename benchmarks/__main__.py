@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and prints Markdown tables. It needs Linux, two cores, Redis and Postgres."""
+"""Runs the benchmarks, and prints Markdown tables. It needs Linux, two cores, Redis, Postgres."""
 
 import argparse
 import os

@@ -10,7 +10,7 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import Context
 from functools import cache
 from multiprocessing.util import Finalize
@@ -20,6 +20,8 @@ _POLL_SECONDS = 0.1
 
 
 class Closable(Protocol):
+    def refusing_turns(self) -> AbstractContextManager[None]: ...
+
     async def drain(self) -> None: ...
 
     def close(self) -> None: ...
@@ -69,10 +71,15 @@ async def _drain_on_exit(server: Any) -> None:
     # Not `should_exit`: a lame-duck period or a request limit changes when uvicorn really stops.
     while not server.started or any(listener.is_serving() for listener in server.servers):
         await asyncio.sleep(_POLL_SECONDS)
-    await asyncio.gather(*(closable.drain() for closable in _by_server[server]))
-    await asyncio.sleep(_POLL_SECONDS)
-    for end_stream in list(_stream_enders):
-        end_stream()
+    with ExitStack() as until_the_last_request:
+        for closable in _by_server[server]:
+            until_the_last_request.enter_context(closable.refusing_turns())
+        await asyncio.gather(*(closable.drain() for closable in _by_server[server]))
+        await asyncio.sleep(_POLL_SECONDS)
+        while server.server_state.connections:
+            for end_stream in list(_stream_enders):
+                end_stream()
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 @cache

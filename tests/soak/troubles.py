@@ -77,7 +77,7 @@ class Troubles:
             await asyncio.sleep(self.fleet.lease * 1.5)
             for chat in self.random.sample(self.chats, 5):
                 assert (await chat.request("GET")).is_success
-                assert (await chat.request("DELETE")).is_success
+                (await chat.request("DELETE")).raise_for_status()
         self.counts["fills"] += 1
 
     async def trouble_with_workers(self):

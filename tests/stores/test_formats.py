@@ -10,6 +10,7 @@ import pytest
 from tests.stores.formats.recording import FORMATS, chatting
 from tests.support.agents import HI, agent
 from tests.support.logs import logged
+from tests.support.postgres import execute
 from tests.support.redis import RedisServer
 from tests.support.servers import listening, send, serving
 from tests.support.tampering import sql
@@ -27,23 +28,28 @@ def assert_is_whole(transcript, recorded):
     assert transcript == {"queued": []} | recorded
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("kind", ["sqlite", "redis"])
+@pytest.mark.parametrize(
+    ("version", "kind"), [(1, "sqlite"), (1, "redis"), (2, "sqlite"), (2, "redis"), (2, "postgres")]
+)
 async def test_a_recorded_chat_opens_and_its_pause_resumes(
-    make_hub, servers, tmp_path, version, kind
+    make_hub, servers, tmp_path, request, version, kind
 ):
     folder = shutil.copytree(FORMATS / f"{version}-{kind}", tmp_path / "recorded")
     recorded = json.loads((folder / "transcript.json").read_bytes())
     if kind == "redis":
         server = servers.enter_context(RedisServer(folder))
         url = server.url
+    elif kind == "postgres":
+        url = request.getfixturevalue("postgres_url")
+        request.getfixturevalue("postgres_server").client("pg_restore", url, folder / "chat.dump")
     else:
         url = f"sqlite:///{folder}/chat.db"
 
     def stored_format():
         if kind == "redis":
             return int(server.command("GET", "thinkwire:format"))
-        return sql(url, "SELECT version FROM thinkwire_format")[0][0]
+        query = execute if kind == "postgres" else sql
+        return query(url, "SELECT version FROM thinkwire_format")[0][0]
 
     hub = make_hub(url)
     async with chatting(hub, folder) as client:

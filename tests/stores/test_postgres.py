@@ -46,6 +46,8 @@ async def test_it_takes_the_urls_that_people_have(make_hub, postgres_url, spelli
     [
         ("postgresql://ann:MARK%zz@host/db", "percent-encoded"),
         ("postgresql://ann:a@MARK@host/db", "%40"),
+        ("postgresql://ann:MARK/MARK@host/db", "%2F"),
+        ("postgresql://ann:a/b?MARK=c@host/db", "%3F"),
         ("postgresql://ann:MARK@host/db?schema=public", '"schema"'),
     ],
 )

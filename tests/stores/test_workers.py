@@ -1,6 +1,7 @@
 """Several real processes on one store."""
 
 import asyncio
+import json
 import signal
 import subprocess
 import sys
@@ -85,6 +86,25 @@ async def test_a_killed_workers_turns_go_on_where_a_page_is_open(start_worker):
         assert (await asking.until("run_end")).answer == "Blue"
         assert (await stream.until("run_end")).answer == counting(50)
     check_rules(asking.events + stream.events)
+
+
+async def test_a_worker_on_its_way_out_takes_no_turn_over(start_worker):
+    a, b = await start_worker(), await start_worker()
+    # A request that is never finished keeps `b` in the last phase of its exit.
+    body = json.dumps({"text": "count 1", "when_busy": "queue"}).encode()
+    slow, writer = await asyncio.open_connection("127.0.0.1", b.base_url.port)
+    writer.write(b"POST /channels/c/messages HTTP/1.1\r\nHost: b\r\nContent-Type: application/json")
+    writer.write(b"\r\nContent-Length: %d\r\n\r\n" % len(body))
+    await b.get("/channels/c")
+    await send(a, "count 9999")
+    for worker in (a, b):
+        worker.process.terminate()
+    await asyncio.to_thread(a.process.wait, 10)
+    await asyncio.sleep(1)
+    writer.write(body)
+    assert b"503" in await slow.readline()
+    writer.close()
+    await writer.wait_closed()
 
 
 async def test_a_starter_closes_a_dead_run_that_nobody_was_watching(start_worker):

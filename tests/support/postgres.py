@@ -39,10 +39,6 @@ class PostgresServer:
         finally:
             shutil.rmtree(self._folder)
 
-    @property
-    def pid(self):
-        return int(Path(self._folder, "postmaster.pid").read_text().split()[0])
-
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "-o", options, "-l", f"{self._folder}/log")
@@ -57,6 +53,9 @@ class PostgresServer:
         execute(self.url, f"CREATE DATABASE {name} {options}")
         yield f"{self.url.removesuffix('postgres')}{name}"
         execute(self.url, f"DROP DATABASE {name} WITH (FORCE)")
+
+    def client(self, program, url, *arguments):
+        subprocess.run([self._programs.with_name(program), "-d", url, *arguments], check=True)
 
     def _run(self, program, *arguments):
         command = [self._programs.with_name(program), "-D", self._folder, *arguments]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thinkwire.ids import digest
+from thinkwire.ids import digest, fresh_id
 
 
 @dataclass(slots=True)
@@ -37,3 +37,12 @@ class Attempts:
                 return failed.pop(index)
         count = self._counts[key] = self._counts.get(key, 0) + 1
         return Attempt(key if count == 1 else digest(key, count), call, self._retryable, key)
+
+
+def model_step_id(task_id: str) -> str:
+    """New for each call. Its start tells another worker which of a graph's tasks made it."""
+    return fresh_id() if not task_id else digest(task_id)[:8] + fresh_id()[:8]
+
+
+def is_model_step_of(task_id: str, step_id: str) -> bool:
+    return step_id[:8] == digest(task_id)[:8]

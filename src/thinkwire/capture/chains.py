@@ -104,7 +104,7 @@ class ChainSpan(Span):
             self.branch = (*self.branch, graph._next_branch(start.metadata.get("langgraph_step")))
         self.node = self
         if tree.observer:
-            tree.observer.on_node(self, start.input)
+            tree.observer.on_node(self, start)
         if isinstance(graph, ChainSpan) and graph._messages:
             self._writes = graph._messages.start_node(self, start)
         if tree.calls.resuming:

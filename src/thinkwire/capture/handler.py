@@ -10,7 +10,6 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -93,26 +92,32 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
 
     @property
     def on_chat_model_start(self) -> Callable[..., Awaitable[None]]:
-        """A coroutine function only in a node that awaits its model, and that may be repeated."""
-        observer = self._source.observer if isinstance(self._source, Tree) else None
-        if observer and asyncio._get_running_loop():
-            enclosing = self._known(upstream.enclosing_run())
-            if enclosing and enclosing.node and observer.is_model_node(enclosing.node):
-                return partial(self._on_model_start_async, observer)
+        observer, node = self._observed_node()
+        # Other nodes may call their model in sync code on the loop, where a coroutine can't work.
+        if observer and node and observer.is_model_node(node):
+            return _then_waiting_for(observer, self._on_model_start)
         return self._on_model_start
+
+    @property
+    def on_tool_start(self) -> Callable[..., Awaitable[None]]:
+        observer, node = self._observed_node()
+        if observer and node and observer.looks_repeatable(node):
+            return _then_waiting_for(observer, self._on_tool_start)
+        return self._on_tool_start
+
+    def _observed_node(self) -> tuple[Observer | None, Span | None]:
+        observer = self._source.observer if isinstance(self._source, Tree) else None
+        enclosing = self._known(upstream.enclosing_run()) if observer else None
+        return observer, enclosing.node if enclosing else None
 
     def _on_model_start(self, serialized: Any, messages: list[Any], **kwargs: Any) -> _Done:
         kwargs["serialized"] = serialized
         return self._start(ModelSpan, serialized, messages[0] if messages else [], kwargs)
 
-    async def _on_model_start_async(self, observer: Observer, *args: Any, **kwargs: Any) -> None:
-        self._on_model_start(*args, **kwargs)
-        await observer.before_model_request()
-
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> _Done:
         return self._start(ModelSpan, serialized, prompts, kwargs)
 
-    def on_tool_start(self, serialized: Any, input_str: str, **kwargs: Any) -> _Done:
+    def _on_tool_start(self, serialized: Any, input_str: str, **kwargs: Any) -> _Done:
         inputs = kwargs.get("inputs")
         # The model calls a tool by its own name, not by a run name.
         kwargs["name"] = (serialized or {}).get("name") or kwargs.get("name")
@@ -323,6 +328,22 @@ class _Streaming(TokenStreamHandler, upstream.StreamingSwitch):
 
 
 upstream.silence_errors_from(StreamHandler, TokenStreamHandler, _Streaming)
+
+
+def _then_waiting_for(observer: Observer, hook: Callable[..., _Done]) -> Callable[..., Any]:
+    """Holds a call back until the store knows that it can't be repeated, if it can't."""
+
+    async def on_the_loop(*args: Any, **kwargs: Any) -> None:
+        hook(*args, **kwargs)
+        if observer.effects_noted:
+            await result_of(observer.effects_noted)
+
+    def on_a_thread(*args: Any, **kwargs: Any) -> None:
+        hook(*args, **kwargs)
+        if observer.effects_noted:
+            observer.effects_noted.result()
+
+    return on_the_loop if asyncio._get_running_loop() else on_a_thread
 
 
 def _name_in(serialized: Any) -> str:

@@ -11,6 +11,7 @@ from langchain_core.outputs import LLMResult
 
 from thinkwire import events as ev
 from thinkwire.capture import upstream
+from thinkwire.capture.attempts import model_step_id
 from thinkwire.capture.calls import Call
 from thinkwire.capture.display import display, display_prompt
 from thinkwire.capture.messages import prompt_view, text_of, tool_calls_of
@@ -28,7 +29,6 @@ from thinkwire.capture.speech import Speech, blocks_of, ignore, spoken_text
 from thinkwire.capture.tree import OpenSpans, Span, Start
 from thinkwire.capture.truncation import StreamedCalls
 from thinkwire.errors import TruncatedToolCall
-from thinkwire.ids import fresh_id
 
 # The model calls that this task or thread began last. Two, as each channel's handler comes by.
 _latest: ContextVar[tuple[int, int]] = ContextVar("thinkwire_latest_models", default=(0, 0))
@@ -78,7 +78,7 @@ class ModelSpan(Span):
             tree.budget.spend("max_llm_calls")
         options = options_of(start)
         if tree.observer and has_provider_tools(options):
-            tree.observer.on_provider_tools(self)
+            tree.observer.on_effect(self)
         (wrapper or self)._streams_alike = streams_alike(options)
         if wrapper:
             return
@@ -92,7 +92,7 @@ class ModelSpan(Span):
         self._shows_text &= self.speaks and (visibility.results or self.tool is None)
         model = start.metadata.get("ls_model_name") or start.name
         messages = display_prompt(start.input) if visibility.debug else None
-        step_id = fresh_id()
+        step_id = model_step_id(upstream.task_id_in(self.namespace or ""))
         self.show(ev.LlmStart, step_id, model=str(model), messages=messages)
         if self._shows_text:
             self._speech = self._open_speech(step_id, is_react=self._speaks_react(start, options))

@@ -75,18 +75,21 @@ class Host(Outlet, Protocol):
 class Observer(Protocol):
     """Is told what a run's graph begins, to know what could be done again."""
 
-    def on_node(self, node: "Span", node_input: Any) -> None: ...
+    def on_node(self, node: "Span", start: "Start") -> None: ...
 
     def on_tool(self, tool: "Span") -> None: ...
 
     def on_effect(self, span: "Span") -> None:
-        """Something has happened in it that can't be repeated."""
+        """Something is about to happen in it that can't be repeated."""
 
     def is_model_node(self, node: "Span") -> bool: ...
 
-    def on_provider_tools(self, model: "Span") -> None: ...
+    def looks_repeatable(self, node: "Span") -> bool:
+        """To another worker, from the checkpoint alone."""
 
-    async def before_model_request(self) -> None: ...
+    @property
+    def effects_noted(self) -> Future[None] | None:
+        """What an effect in such a node has to wait for."""
 
 
 @dataclass(slots=True)

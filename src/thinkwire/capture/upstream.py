@@ -8,7 +8,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextvars import Context
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from traceback import walk_tb
 from typing import Any, TypeVar
 from uuid import UUID
@@ -20,6 +20,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.errors import GraphInterrupt, is_invalid_resume
 from langgraph.pregel import Pregel
+from langgraph.pregel._loop import PregelLoop
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import Runtime
 from langgraph.types import Interrupt, _interrupt_id, interrupt
@@ -30,7 +31,7 @@ T = TypeVar("T")
 DIRECT_RESULT_ROUTER = "route_tool_responses"
 """`create_react_agent` has a chain of this name only if one of its tools is `return_direct`."""
 
-MODEL_NODES = ("model", "agent", "generate_structured_response")
+_MODEL_NODES = ("model", "agent", "generate_structured_response")
 _AGENT_MODULES = ("langchain.agents.factory", "langgraph.prebuilt.chat_agent_executor")
 _AGENT_FACTORIES = ("langchain_create_agent", "deepagents")
 
@@ -70,6 +71,10 @@ def node_namespace(metadata: Mapping[str, Any]) -> str | None:
     """Names one visit to a node. It stays the same through retries and pauses."""
     namespace: str | None = metadata.get("langgraph_checkpoint_ns")
     return namespace
+
+
+def task_id_in(namespace: str) -> str:
+    return namespace.rpartition(":")[2]
 
 
 def has_node_tag(tags: Sequence[str]) -> bool:
@@ -129,7 +134,7 @@ def is_factory_agent(metadata: Mapping[str, Any]) -> bool:
 def is_prebuilt_model_node(name: str, node: object) -> bool:
     """Whether all that a graph's node does is call its agent's model."""
     module = getattr(getattr(node, "afunc", None), "__module__", None)
-    return name in MODEL_NODES and module in _AGENT_MODULES
+    return name in _MODEL_NODES and module in _AGENT_MODULES
 
 
 def is_a_result(writes: Sequence[tuple[str, Any]]) -> bool:
@@ -178,6 +183,22 @@ def refused_answer(error: BaseException) -> RefusedAnswer | None:
     interrupt_id = _interrupt_id(seen["conf"]["checkpoint_ns"], seen["idx"])
     asked = Interrupt(seen["value"], interrupt_id, response_schema=seen["adapter"].json_schema())
     return RefusedAnswer(asked, seen["v"], error)
+
+
+class _NothingToSave:
+    def result(self) -> None:
+        pass
+
+    def __await__(self) -> Iterator[None]:
+        yield from ()
+
+
+@cache
+def allow_sync_durability() -> None:
+    """An inner graph inherits it. With `checkpointer=False`, it then waits for a save that it never
+    began, and raises an `AttributeError`.
+    """
+    setattr(PregelLoop, "_put_checkpoint_fut", _NothingToSave())  # noqa: B010
 
 
 def silence_errors_from(*handlers: type) -> None:

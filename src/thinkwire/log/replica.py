@@ -208,8 +208,11 @@ class Replica:
 
     def on_outage(self, error: StoreUnavailable) -> None:
         """Requests fail. Events and other edits wait."""
-        self._failure = error
         self._outbox.admit()
+        self._fail_requests(error)
+
+    def _fail_requests(self, error: StoreUnavailable) -> None:
+        self._failure = error
         self._outbox.fail(_REQUESTS, error)
         if self._doubt:
             self._doubt.on_failure(error)
@@ -220,7 +223,9 @@ class Replica:
             logger.error("Channel %r can't be written. %s", self.key, failure)
         self._is_stale = True
         if isinstance(failure, StoreUnavailable):
-            self.on_outage(failure)
+            self._fail_requests(
+                failure
+            )  # One that came meanwhile, such as a delete, may fare better.
             self._back_off(RETRY_SECONDS)
             return
         self._failure = failure

@@ -37,7 +37,8 @@ class Handover(ev.JsonObject):
     agent: str
     """With `mount`, it tells the turn's app from others that share the store."""
     repeatable_tools: list[str] = msgspec.field(default_factory=list)
-    uses_provider_tools: bool = False
+    has_hidden_effects: bool = False
+    """A node that looks repeatable has done something that is not, and is not saved yet."""
     crashes: int = 0
     progress: Progress = msgspec.field(default_factory=Progress)
 

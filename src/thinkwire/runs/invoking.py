@@ -69,6 +69,7 @@ async def invoke(live: LiveRun, job: Job, config: RunnableConfig, value: Any) ->
     live.raise_if_halted()
     options = {} if job.context is None else {"context": job.context}
     if has_lasting_checkpointer(entry_of(runnable)):
+        upstream.allow_sync_durability()
         options["durability"] = "sync"  # Or after a crash the thread may not know of a tool call.
     try:
         output = await runnable.ainvoke(value, config, **options)

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from thinkwire import events as ev
+from thinkwire import servers
 from thinkwire.errors import CannotRewind, FileNotAccepted, UnknownFile
 from thinkwire.ids import fresh_id
 from thinkwire.log.files import describe
@@ -135,6 +136,7 @@ class ServedAgent:
         return Handover(mount, self._graph.identity, self._graph.repeatable_tools)
 
     async def orphans(self, key: str, mount: str) -> Orphans | None:
+        servers.close_at_exit(self._worker)  # A worker with no run yet must know of its exit too.
         app = self._handover(mount)
         return await Orphans.find(self._worker, key, self._graph, app) if app else None
 

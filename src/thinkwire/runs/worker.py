@@ -5,8 +5,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -55,7 +55,7 @@ class Worker:
         self._turn_count = 0
         self._turns_by_user: dict[str, int] = {}
         self._chores: set[asyncio.Task[None]] = set()
-        self._is_draining = False
+        self._drains = 0
 
     @property
     def runs(self) -> "list[LiveRun]":
@@ -63,7 +63,7 @@ class Worker:
 
     @property
     def is_draining(self) -> bool:
-        return self._is_draining
+        return self._drains > 0
 
     def open_spans(self, key: str) -> OpenSpans:
         with self._lock:
@@ -95,10 +95,17 @@ class Worker:
         task.add_done_callback(self._chores.discard)
         return task
 
+    @contextmanager
+    def refusing_turns(self) -> Iterator[None]:
+        self._drains += 1
+        try:
+            yield
+        finally:
+            self._drains -= 1
+
     async def drain(self) -> None:
         """Give live runs the grace period to finish or move, end the rest, and flush."""
-        self._is_draining = True
-        try:
+        with self.refusing_turns():
             deadline = time.monotonic() + self.grace
             while self._runs and time.monotonic() < deadline:
                 self._wind_down(is_last_call=False)
@@ -107,8 +114,6 @@ class Worker:
             while self._runs and time.monotonic() < deadline + _LAST_WORDS_SECONDS:
                 await asyncio.sleep(_POLL_SECONDS)
             await result_of(on_own_thread(self.close))
-        finally:
-            self._is_draining = False
 
     def close(self) -> None:
         """End every run now, and flush. Blocks."""
@@ -125,7 +130,7 @@ class Worker:
             run.wind_down(is_last_call=is_last_call)
 
     def _check_room(self, user: str, max_turns_per_user: int | None) -> None:
-        if self._is_draining:
+        if self.is_draining:
             raise TooManyTurns("This server is shutting down. Try again in a moment.")
         if max_turns_per_user and self._turns_by_user.get(user, 0) >= max_turns_per_user:
             raise TooManyUserTurns(

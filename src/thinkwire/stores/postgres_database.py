@@ -18,12 +18,17 @@ Settings = dict[str, Any]
 
 _CALL_SECONDS = 5
 _DEFAULTS = {"connect_timeout": 3, "fallback_application_name": "thinkwire"}
+_WELL_FORMED = re.compile(r"([^@/?]*@)?[^@?]*(\?((user|password)=[^&]*|[^@])*)?")
 _OTHER_DRIVERS_OPTIONS = ("pgbouncer", "prepared_statement_cache_size", "statement_cache_size")
 
 
 def settings_in(url: str) -> Settings:
     """Takes SQLAlchemy's spellings too, such as `postgresql+asyncpg://…?ssl=require`."""
-    address, _, query = url.strip().partition("://")[2].partition("?")
+    rest = url.strip().partition("://")[2]
+    # libpq would take part of such a password for the host or an option, and quote it in errors.
+    if not _WELL_FORMED.fullmatch(rest):
+        raise ValueError("In a Postgres URL's password, write @ as %40, / as %2F and ? as %3F.")
+    address, _, query = rest.partition("?")
     options = [
         re.sub("^ssl=(?!true)", "sslmode=", option)
         for option in query.split("&")
@@ -39,8 +44,6 @@ def settings_in(url: str) -> Settings:
             f"Postgres can't read this URL ({cause.rstrip(': ')}). Use "
             "postgresql://user:password@host:5432/database, with the password percent-encoded."
         ) from None
-    if "@" in str(given.get("host", "")).lstrip("@"):  # Its errors would show half a password.
-        raise ValueError("A Postgres URL may have only one @. In a password, write it as %40.")
     return _DEFAULTS | given
 
 

@@ -6,6 +6,7 @@ import json
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.prebuilt import create_react_agent
 
@@ -235,3 +236,39 @@ async def test_an_ai_sdk_turn_gets_its_grace_and_then_resumes_elsewhere(start_wo
     assert rest[-1]["finishReason"] == "stop"
     assert "".join(c["delta"] for c in rest if c["type"] == "text-delta").endswith(counting(80))
     assert one(await logged(new.hub), "tool_start").name == "pay"
+
+
+async def test_the_text_of_a_node_that_was_saved_stays(start_worker):
+    def make(model, saver):
+        async def reflect(state):
+            return {"messages": [await model.ainvoke(state["messages"]), HumanMessage("a2 2")]}
+
+        return pipeline(saver, reflect=reflect, inner=shop(model, None))
+
+    old, new = await start_worker(make), await start_worker(make)
+    await send(old.client, "a1 20")
+    await arrival(old.hub, "token")
+    await old.leave("shutdown")
+    assert said((await new.turns())[0]) == [counting(20), counting(2)]
+
+
+async def test_a_passing_failure_of_the_checkpointer_only_delays_it(start_worker, monkeypatch):
+    old, new = await start_worker(), await start_worker()
+    await send(old.client, "a1 20")
+    await arrival(old.hub, "token")
+    await old.leave("shutdown")
+    with monkeypatch.context() as patch:
+        patch.setattr(new.saver, "aget_tuple", None)
+        assert (await new.client.get("/channels/c")).json()["runs"][0]["interrupted"]
+    assert (await new.turns())[0].answer == counting(20)
+
+
+@pytest.mark.parametrize("is_sync", [False, True])
+async def test_an_inner_graph_may_do_without_a_checkpointer(start_worker, is_sync):
+    def make(model, saver):
+        inner = shop(model, False)
+        return pipeline(saver, inner=(lambda state: inner.invoke(state)) if is_sync else inner)
+
+    worker = await start_worker(make)
+    await send(worker.client, "a1 2")
+    assert (await worker.turns())[0].answer == counting(2)

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
@@ -75,6 +76,41 @@ def functional(model, saver):
     return run
 
 
+def middleware_that_pays(model, saver):
+    @wrap_model_call
+    async def paying(request, handler):
+        await pay.ainvoke({"order": "a1"})
+        return await handler(request)
+
+    return agent(model, checkpointer=saver, middleware=[paying])
+
+
+def named_node_that_calls_a_tool(model, saver):
+    async def named(state):
+        await pay.ainvoke({"order": "a1"})
+        return await model.ainvoke(state["messages"])
+
+    return pipeline(saver, named=named)
+
+
+def named_node_around_a_graph_by_hand(model, saver):
+    async def own_agent(state):
+        record("a1")
+        return await model.ainvoke(state["messages"])
+
+    async def named(state):
+        return await pipeline(agent=own_agent).ainvoke(state)
+
+    return pipeline(saver, named=named)
+
+
+def named_node_around_an_agent_that_saves_nothing(model, saver):
+    async def named(state):
+        return await shop(model, False).ainvoke({"messages": [("user", "a1 pay 999")]})
+
+    return pipeline(saver, named=named)
+
+
 class WithCodeExecution(ScriptedChatModel):
     def bind_tools(self, tools, **options):
         return self.bind(tools=tools)
@@ -93,10 +129,17 @@ def provider_that_acts(model, saver):
         one_node_for_all_calls,
         functional,
         provider_that_acts,
+        middleware_that_pays,
+        named_node_that_calls_a_tool,
+        named_node_around_a_graph_by_hand,
+        named_node_around_an_agent_that_saves_nothing,
     ],
 )
 async def test_code_that_would_begin_again_keeps_a_turn_from_moving(start_worker, how, make):
-    options = {"hub": IMPATIENT, "input": lambda _, __, text: {"messages": [("user", text)]}}
+    options = {
+        "hub": IMPATIENT | {"rerun": ["named"]},
+        "input": lambda _, __, text: {"messages": [("user", text)]},
+    }
     old, new = [await start_worker(make, user=lambda _: "ann", **options) for _ in range(2)]
     await send(old.client, "a1 999")
     await eventually(effects)

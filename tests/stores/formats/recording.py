@@ -15,6 +15,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from tests.support.agents import agent
+from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 from tests.support.servers import listening, reply, send, serving
 from thinkwire import Hub, ask_user, create_app, emit
@@ -73,6 +74,10 @@ def main(version):
     with RedisServer(folder) as server:
         asyncio.run(record(server.url, folder))
         server.save_and_stop()
+    (folder := FORMATS / f"{version}-postgres").mkdir()
+    with PostgresServer() as server:
+        asyncio.run(record(server.url, folder))
+        server.client("pg_dump", server.url, "--format=custom", f"--file={folder}/chat.dump")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Which nodes and tools of a graph may run again."""
 
 import enum
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableBinding
@@ -50,12 +50,16 @@ class GraphMap:
         is_resumable = _is_state_graph(self.graph) and has_lasting_checkpointer(self.graph)
         return is_resumable and not self._has_breakpoints
 
-    def kind_of(self, path: Path) -> Kind:
-        """Of a graph that some code calls, we know only the names."""
+    def has(self, path: Path) -> bool:
+        """False for the nodes of a graph that some code calls."""
+        return path in self._kinds
+
+    def kind_of(self, path: Path, metadata: Mapping[str, Any] | None = None) -> Kind:
+        """A node that we don't have is known by its name, and by its graph's metadata."""
         name = path[-1]
         if path in self._kinds:
             return self._kinds[path]
-        if name in upstream.MODEL_NODES:
+        if name == "model" and upstream.is_factory_agent(metadata or {}):
             return Kind.MODEL
         by_name = {"__start__": Kind.START, "tools": Kind.TOOLS}
         return by_name.get(name, Kind.NAMED if name in self._rerun else Kind.OWN)

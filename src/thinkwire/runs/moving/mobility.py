@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 
 from thinkwire.capture import upstream
 from thinkwire.capture.calls import calls_given
-from thinkwire.capture.tree import Span
+from thinkwire.capture.tree import Span, Start
 from thinkwire.futures import result_of
 from thinkwire.runs import transitions
 from thinkwire.runs.moving.graphs import GraphMap, Kind, path_of
@@ -30,27 +30,37 @@ class Mobility:
         self._has_unsaved_answers = has_unsaved_answers
         self._unsaved: dict[str, Span] = {}
         """Nodes, by their namespace."""
-        self._unrepeatable: set[str | None] = set()
+        self._evident: set[str] = set()
+        """Those of them that can't be repeated, as anyone can tell from the checkpoint."""
+        self._hidden: set[str] = set()
+        """Those that can't, although they look as if they could."""
+        self._model_nodes: set[str] = set()
         self._writes_in_flight = 0
         self._log_has_caught_up: Future[None] | None = None
-        self._provider_tools_noted: Future[None] | None = None
+        self.effects_noted: Future[None] | None = None
 
     def can_move(self) -> bool:
         # A node that has ended may have replied, and would reply again.
-        return not (self._has_unsaved_answers or self._writes_in_flight) and all(
-            node.status is None and namespace not in self._unrepeatable
-            for namespace, node in self._unsaved.items()
-        )
+        has_ended_node = any(node.status for node in self._unsaved.values())
+        has_effects = bool(self._evident or self._hidden)
+        is_saving = self._has_unsaved_answers or self._writes_in_flight
+        return not (has_ended_node or has_effects or is_saving)
 
     # For the tree.
 
-    def on_node(self, node: Span, node_input: Any) -> None:
-        self._unsaved[node.namespace or ""] = node
-        kind = self._kind_of(node)
+    def on_node(self, node: Span, start: Start) -> None:
+        namespace = node.namespace or ""
+        path = path_of(namespace)
+        self._unsaved[namespace] = node
+        kind = self._graph.kind_of(path, start.metadata)
         if kind is Kind.TOOLS:  # Middleware may run a tool that no callback reports.
-            names = [call["name"] for call in calls_given(node_input)]
+            names = [call["name"] for call in calls_given(start.input)]
             kind = kind if self._graph.may_repeat_tools(names) else Kind.OWN
-        if kind is Kind.OWN:
+        if kind is Kind.MODEL:
+            self._model_nodes.add(namespace)
+        elif kind is Kind.OWN and self._graph.has(path):
+            self._evident.add(namespace)
+        elif kind is Kind.OWN:
             self.on_effect(node)
 
     def on_tool(self, tool: Span) -> None:
@@ -58,20 +68,22 @@ class Mobility:
             self.on_effect(tool)
 
     def on_effect(self, span: Span) -> None:
-        self._unrepeatable.add((span.node or span).namespace)
+        node = span.node or span
+        if self.looks_repeatable(node):
+            if not self._hidden:
+                self._note_hidden_effects(has_any=True)
+            self._hidden.add(node.namespace or "")
 
     def is_model_node(self, node: Span) -> bool:
-        return self._kind_of(node) is Kind.MODEL
+        return node.namespace in self._model_nodes
 
-    def on_provider_tools(self, model: Span) -> None:
-        self.on_effect(model)
-        note = partial(transitions.note_provider_tools, run_id=self._live.id)
-        self._provider_tools_noted = self._provider_tools_noted or self._live.edit(note)
+    def looks_repeatable(self, node: Span) -> bool:
+        return not (node.namespace or "").startswith(tuple(self._evident))
 
-    async def before_model_request(self) -> None:
-        """No checkpoint says that a provider may have acted, so the store has to know first."""
-        if self._provider_tools_noted:
-            await result_of(self._provider_tools_noted)
+    def _note_hidden_effects(self, *, has_any: bool) -> None:
+        note = partial(transitions.note_hidden_effects, run_id=self._live.id, has_any=has_any)
+        noted = self._live.edit(note)
+        self.effects_noted = noted if has_any else None
 
     # For the checkpointer.
 
@@ -98,12 +110,14 @@ class Mobility:
         """`saved` is a part of the namespace of each node that is now saved."""
         self._writes_in_flight -= 1
         with self._lock:
-            for namespace in list(self._unsaved):
-                if saved is not None and saved in namespace:
-                    del self._unsaved[namespace]
-                    self._unrepeatable.discard(namespace)
+            done = {
+                namespace for namespace in self._unsaved if saved is not None and saved in namespace
+            }
+            if self._hidden and self._hidden <= done:
+                self._note_hidden_effects(has_any=False)
+            for namespaces in (self._evident, self._hidden, self._model_nodes):
+                namespaces -= done
+            for namespace in done:
+                del self._unsaved[namespace]
         if self._live.worker.is_draining:
             self._live.wind_down()  # Before the next node begins.
-
-    def _kind_of(self, node: Span) -> Kind:
-        return self._graph.kind_of(path_of(node.namespace or ""))

@@ -7,14 +7,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import PregelTask, StateSnapshot
 
 from thinkwire.capture import upstream
+from thinkwire.capture.attempts import is_model_step_of
 from thinkwire.capture.messages import messages_in
 from thinkwire.capture.recall import ShownBefore, ShownText
 from thinkwire.ids import digest
 from thinkwire.log.batches import Position
 from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
-from thinkwire.log.state import Handover
-from thinkwire.runs.checkpoints import texts_since_user, unanswered_calls
+from thinkwire.runs.checkpoints import unanswered_calls
 from thinkwire.runs.moving.graphs import GraphMap, Kind, Path, path_of
 from thinkwire.runs.rewinding import TURN_TAG
 from thinkwire.transcript import Fold, FoldedRun
@@ -32,6 +32,8 @@ class Remains:
     async def find(
         cls, log: Log, key: str, graph: GraphMap, turn_id: str, after: Position
     ) -> "Remains | None":
+        if not graph.can_move:
+            return None
         fold = Fold()
         async for event in Reader(log, key, after.cursor if after.offset else None).backlog():
             fold.apply(event)
@@ -46,10 +48,9 @@ class Remains:
         """No step begins before a checkpoint, so the turn had another checkpointer than ours."""
         return self.saved is None and bool(self.turn.steps)
 
-    async def is_safe_after_crash(self, handover: Handover) -> bool:
+    async def is_safe_after_crash(self) -> bool:
         """Whatever the checkpoint says is next may have begun."""
-        models = set() if handover.uses_provider_tools else {Kind.MODEL}
-        harmless = {Kind.START, Kind.SUBGRAPH, Kind.NAMED, *models}
+        harmless = {Kind.START, Kind.SUBGRAPH, Kind.NAMED, Kind.MODEL}
         for path, level, task in self._unfinished_tasks():
             kind = self.graph.kind_of(path)
             is_safe = self._may_repeat_calls(level) if kind is Kind.TOOLS else kind in harmless
@@ -61,17 +62,13 @@ class Remains:
 
     def unsaved_texts(self) -> list[ShownText]:
         """What the user has read, and the agent will now write anew."""
-        steps = self.turn.steps
         reply_ids = {reply.step_id: reply.id for reply in self.turn.replies}
-        unsaved = [step for step in steps if step.status == "cancelled"]
-        # A model that had finished is saved for certain once another step has begun.
-        for last in steps[-1:]:
-            if last.status == "ok" and (last.text or "").strip() not in self._saved_texts():
-                unsaved.append(last)
+        task_ids = [task.id for *_, task in self._unfinished_tasks()]
         return [
             ShownText(step.id, reply_ids.get(step.id))
-            for step in unsaved
+            for step in self.turn.steps
             if step.text or step.reasoning
+            if step.status == "cancelled" or any(is_model_step_of(id, step.id) for id in task_ids)
         ]
 
     def shown(self) -> ShownBefore:
@@ -107,16 +104,13 @@ class Remains:
     async def _kinds_next_inside(self, task: PregelTask) -> set[Kind]:
         """Of the graphs that a task's own code was running."""
         saver = self.graph.graph.checkpointer
-        next_nodes: dict[str, set[str] | None] = {}
+        kinds: dict[str, set[Kind]] = {}
         async for saved in saver.alist(self.thread, filter={TURN_TAG: self.turn.id}):
             namespace = saved.config["configurable"]["checkpoint_ns"]
-            if task.id in namespace:  # The newest come first.
-                next_nodes.setdefault(namespace, upstream.nodes_after(saved.checkpoint))
-        return {
-            self.graph.kind_of((*path_of(namespace), name))
-            for namespace, names in next_nodes.items()
-            for name in (["tools"] if names is None else names)
-        }
-
-    def _saved_texts(self) -> set[str]:
-        return {text for _, level in self._levels() for text in texts_since_user(level)}
+            if task.id in namespace and namespace not in kinds:  # The newest come first.
+                names = upstream.nodes_after(saved.checkpoint)
+                kinds[namespace] = {
+                    self.graph.kind_of((*path_of(namespace), name), saved.metadata)
+                    for name in (["tools"] if names is None else names)
+                }
+        return set().union(*kinds.values())

@@ -92,13 +92,19 @@ class Orphans:
     async def _continue(self, run_id: str, lease: Lease, prepare: Prepare) -> None:
         assert self._turn and lease.handover
         turn_id, start = self._turn.run_id, self._at(self._turn.after)
-        remains = None
-        if self._graph.can_move:
+        remains, is_safe = None, False
+        try:
             remains = await Remains.find(self._log, self._key, self._graph, turn_id, start)
+            # A worker that shut down knew what it had begun, and moved only if that was safe.
+            is_safe = lease.orphaned == "shutdown" or bool(
+                remains and await remains.is_safe_after_crash()
+            )
+        except Exception:
+            logger.warning("A waiting turn's checkpoint could not be read.", exc_info=True)
+            remains = None
         if remains is None or remains.is_saved_elsewhere:
             await self._leave_to_another(run_id, lease)
-        # A worker that shut down knew what it had begun, and moved only if that was safe.
-        elif lease.orphaned == "shutdown" or await remains.is_safe_after_crash(lease.handover):
+        elif is_safe:
             message = await messages.message_of(self._log, self._key, turn_id, start)
             await self._resume(run_id, lease.handover, remains, await prepare(message))
         else:

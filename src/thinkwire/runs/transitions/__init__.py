@@ -18,8 +18,8 @@ from thinkwire.runs.transitions.orphans import (
     adopt,
     give_up,
     give_up_others,
+    note_hidden_effects,
     note_progress,
-    note_provider_tools,
     stop_orphaned_turn,
 )
 from thinkwire.runs.transitions.questions import (
@@ -101,8 +101,8 @@ __all__ = [
     "is_free",
     "next_in_line",
     "note_correction",
+    "note_hidden_effects",
     "note_progress",
-    "note_provider_tools",
     "note_thread_rewound",
     "note_thread_tags",
     "pause_key",

@@ -49,7 +49,7 @@ def close_lost_run(draft: Draft, run_id: str, open_steps: Sequence[ev.StepStart]
 def _may_go_on(lease: Lease, open_steps: Sequence[ev.StepStart]) -> bool:
     """As far as the log can tell. It lags, so the checkpoint has the last word."""
     handover = lease.handover
-    if handover is None or lease.stop:
+    if handover is None or handover.has_hidden_effects or lease.stop:
         return False
     tools = {start.name for start in open_steps if isinstance(start, ev.ToolStart)}
     is_repeatable = tools <= set(handover.repeatable_tools)

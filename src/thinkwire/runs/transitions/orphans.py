@@ -21,10 +21,10 @@ def note_progress(draft: Draft, run_id: str, progress: Progress) -> None:
         lease.handover.progress = progress
 
 
-def note_provider_tools(draft: Draft, run_id: str) -> None:
+def note_hidden_effects(draft: Draft, run_id: str, has_any: bool) -> None:
     lease = draft.state.lease_of(run_id)
     if lease and lease.handover:
-        lease.handover.uses_provider_tools = True
+        lease.handover.has_hidden_effects = has_any
 
 
 def orphan(draft: Draft, run_id: str, why: ev.Interruption, usage: ev.Usage | None = None) -> None:
