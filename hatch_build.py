@@ -26,4 +26,4 @@ class BundleHook(BuildHookInterface[Any]):
                 subprocess.run(
                     [shutil.which(program) or program, *arguments], cwd=scratch, check=True
                 )
-        build_data["artifacts"].append("src/thinkwire/web/static/*.js")
+        build_data["artifacts"].append("src/thinkwire/web/static/*")

@@ -8,7 +8,7 @@ from statistics import median
 
 import uvloop
 
-from benchmarks import browser, floods, forms, growth, messages, paced, peers
+from benchmarks import browser, floods, forms, growth, messages, paced, peers, timeline
 from benchmarks.figures import Row, cpu_samples, spread, table
 from benchmarks.harness import CORES
 
@@ -34,6 +34,7 @@ SECTIONS: dict[tuple[str, ...], list[Measure]] = {
         forms.forms,
         growth.many_channels,
         growth.odds_and_ends,
+        timeline.timeline,
         browser.chat_page,
     ],
 }

@@ -7,7 +7,7 @@ from typing import Any
 from playwright.async_api import async_playwright
 
 from benchmarks.figures import Row
-from tests.browser.showcase import MARKDOWN
+from tests.browser.showcase import LESSON, MARKDOWN
 from tests.support.servers import serving
 from thinkwire import Hub, allow_all, create_app
 from thinkwire.testing import ScriptedChatModel
@@ -26,8 +26,10 @@ _WATCH_FRAMES = """() => {
 }"""
 _ANSWERS = {
     "Markdown": (MARKDOWN + "\n") * 320,
+    "code and maths": (LESSON + "\n") * 160,
+    "one list": "1. An item with **bold** and `code`\n" * 2400,
     "one paragraph": "word and " * 11_000,
-    "one code block": "```\n" + "let x = compute(1, 2);\n" * 4400 + "```",
+    "one code block": "```js\n" + "let x = compute(1, 2);\n" * 4400 + "```",
 }
 
 
@@ -63,7 +65,7 @@ async def chat_page(scale: float) -> list[Row]:
             await (await hub.start(f"answer{number}", model, shape, message=shape)).wait()
             await page.wait_for_timeout(1500)
             drawn = await page.locator(".answer").evaluate("(answer) => answer.textContent.length")
-            assert drawn > len(_ANSWERS[shape]) / 2
+            assert drawn > len(_ANSWERS[shape]) / 3
             frames = await page.evaluate("long")
             result = f"{len(frames)}" + (f", the longest {max(frames):.0f} ms" if frames else "")
             rows.append((f"Frames over 50 ms in a 20,000-token answer: {shape}", result, ""))

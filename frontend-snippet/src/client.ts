@@ -3,7 +3,7 @@
 import { createParser } from "eventsource-parser";
 
 import type { ChannelEvent, FileInfo, Message } from "./events.js";
-import { type Endpoint, isSignedOut, putWithProgress, randomId, Refused, request, type UploadOptions } from "./http.js";
+import { address, type Endpoint, isSignedOut, putWithProgress, randomId, Refused, request, type UploadOptions } from "./http.js";
 import { parseJson } from "./json.js";
 import { Fold, type Run, type Transcript } from "./transcript.js";
 
@@ -43,6 +43,10 @@ export interface Snapshot {
   connection: Connection;
   /** Why the connection is `unauthorized` or `refused`. */
   error?: Refused;
+  /** Names whoever is signed in, to keep their drafts under. */
+  viewer?: string;
+  /** Goes up whenever the conversation is dropped because that is someone else. */
+  signIns: number;
 }
 
 const FIRST_RETRY = 250;
@@ -57,12 +61,18 @@ export class Chat {
   readonly #path: string;
   readonly #listeners = new Set<() => void>();
   #fold: Fold | undefined;
-  #snapshot: Snapshot = { runs: [], queued: [], accept: [], loaded: false, connection: "idle" };
+  #snapshot: Snapshot = { runs: [], queued: [], accept: [], loaded: false, connection: "idle", signIns: 0 };
   #following: AbortController | undefined;
+  #mayBeAnother = false;
 
   constructor(options: ChatOptions) {
     this.#options = options;
     this.#path = `/channels/${encodeURIComponent(options.channel)}`;
+  }
+
+  /** The channel's own URL. */
+  get address(): string {
+    return address(this.#options, this.#path);
   }
 
   /** The first subscriber connects, and the last one to leave disconnects. */
@@ -88,8 +98,9 @@ export class Chat {
     else void this.#follow(this.#following.signal);
   };
 
-  /** Hang up, so that access is checked again. For after a 401 or a logout. */
-  recheck = (): void => {
+  /** Hang up, so that access is checked again. With `newLogin`, a refusal also drops the conversation. */
+  recheck = ({ newLogin = false } = {}): void => {
+    this.#mayBeAnother ||= newLogin;
     if (this.#following) this.connect();
   };
 
@@ -145,6 +156,10 @@ export class Chat {
     return (await this.#act("GET", `/files/${encodeURIComponent(id)}`)).blob();
   }
 
+  async rename(title: string): Promise<void> {
+    await this.#act("PATCH", "", { title });
+  }
+
   async delete(): Promise<void> {
     await this.#act("DELETE", "");
   }
@@ -176,6 +191,21 @@ export class Chat {
     for (const listener of this.#listeners) listener();
   }
 
+  #forget(): void {
+    this.#fold = undefined;
+    this.#mayBeAnother = false;
+    this.#publish({ runs: [], queued: [], viewer: undefined, signIns: this.#snapshot.signIns + 1 });
+  }
+
+  /** Returns false if it is another user. One whom the server doesn't know has only credentials, which change. */
+  #noteViewer(viewer: string): boolean {
+    const known = this.#snapshot.viewer;
+    this.#mayBeAnother = false;
+    if (known?.startsWith("user-") && viewer !== known) return false;
+    this.#publish({ viewer });
+    return true;
+  }
+
   async #follow(closed: AbortSignal): Promise<void> {
     this.#publish({ connection: "connecting" });
     let delay = FIRST_RETRY;
@@ -186,6 +216,7 @@ export class Chat {
       } catch (error) {
         if (closed.aborted) return;
         if (error instanceof Refused && !mayPass(error)) {
+          if (this.#mayBeAnother && this.#fold) this.#forget();
           this.#publish({ connection: error.status === 401 ? "unauthorized" : "refused", error });
         } else {
           this.#publish({ connection: "reconnecting", error: undefined });
@@ -207,12 +238,12 @@ export class Chat {
     closed.addEventListener("abort", hangUp);
     try {
       if (!this.#fold) {
-        const transcript = parseJson<Transcript>(await (await get("")).text());
+        const transcript = parseJson<Transcript & { viewer?: string }>(await (await get("?viewer")).text());
         this.#fold = new Fold(transcript);
-        this.#publish({ accept: transcript.accept ?? [] });
+        this.#publish({ accept: transcript.accept ?? [], viewer: transcript.viewer });
       }
       const fold = this.#fold;
-      const response = await get(`/events?after=${encodeURIComponent(fold.cursor)}`);
+      const response = await get(`/events?viewer&after=${encodeURIComponent(fold.cursor)}`);
       if (!response.headers.get("Content-Type")?.startsWith("text/event-stream")) {
         throw new Error("Something other than thinkwire answered, such as a login page.");
       }
@@ -220,9 +251,12 @@ export class Chat {
       let retry = FIRST_RETRY;
       const parser = createParser({
         onRetry: (milliseconds) => (retry = milliseconds),
+        onComment: (comment) => {
+          if (comment.startsWith("viewer=") && !this.#noteViewer(comment.slice("viewer=".length))) this.#forget();
+        },
         onEvent: ({ data, id }) => {
           const event = parseJson<ChannelEvent>(data);
-          if (fold.apply(event, id ?? fold.cursor)) this.#options.onEvent?.(event);
+          if (fold === this.#fold && fold.apply(event, id ?? fold.cursor)) this.#options.onEvent?.(event);
         },
       });
       const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
@@ -231,6 +265,7 @@ export class Chat {
         clearTimeout(watchdog);
         watchdog = arm();
         parser.feed(chunk.value);
+        if (fold !== this.#fold) return 0;
         if (fold.runs !== this.#snapshot.runs || fold.queued !== this.#snapshot.queued) this.#publish({});
       }
       return retry;

@@ -80,7 +80,7 @@ export async function putWithProgress(endpoint: Endpoint, path: string, body: Bl
   });
 }
 
-function address(endpoint: Endpoint, path: string): string {
+export function address(endpoint: Endpoint, path: string): string {
   return endpoint.url.replace(/\/+$/, "") + path;
 }
 

@@ -15,6 +15,7 @@ from thinkwire.errors import (
     StoreUnavailable,
     TooManyTurns,
     TruncatedToolCall,
+    UnknownChannel,
     UnknownQuestion,
 )
 from thinkwire.hub import Hub
@@ -42,6 +43,7 @@ __all__ = [
     "TooManyTurns",
     "ToolView",
     "TruncatedToolCall",
+    "UnknownChannel",
     "UnknownQuestion",
     "aask",
     "allow_all",

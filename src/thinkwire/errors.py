@@ -30,6 +30,14 @@ class QueueFull(ChannelBusy):
     pass
 
 
+class UnknownChannel(LookupError):
+    """Nothing has been said or run in this channel."""
+
+
+class InvalidTitle(ValueError):
+    pass
+
+
 class UnknownMessage(LookupError):
     """The transcript has no message with this id."""
 

@@ -216,6 +216,10 @@ class Hub:
                 key, partial(transitions.withdraw_message, message_id=message_id)
             )
 
+    async def rename(self, channel_id: str, title: str, *, user: User = None) -> None:
+        key = self.thread_id(channel_id, user=user)
+        await self._log.request(key, partial(transitions.rename, title=title))
+
     async def delete(
         self, channel_id: str, agent: Runnable[Any, Any] | None = None, *, user: User = None
     ) -> None:

@@ -1,7 +1,9 @@
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from tests.support.servers import program
+from tests.browser.pages import mounted, visit
+from tests.support.servers import program, serving
+from thinkwire import Guardrails
 
 expect.set_options(timeout=20_000)
 
@@ -25,3 +27,12 @@ async def browser():
         yield context
         await chromium.close()
     assert not errors
+
+
+@pytest.fixture
+async def page(make_hub, browser):
+    hub = make_hub(guardrails=Guardrails(stop_on_loop=True))
+    async with serving(mounted(hub)) as client:
+        page = await visit(browser, f"{client.base_url}/chat?c=c")
+        page.hub = hub
+        yield page

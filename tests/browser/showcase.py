@@ -37,6 +37,31 @@ larkspur set keepalive 25
 > Restart the app afterwards.
 """
 
+LESSON = r"""The roots of $ax^2 + bx + c$ depend on \(\Delta = b^2 - 4ac\):
+
+$$
+x = \frac{-b \pm \sqrt{b^2 - 4ac}}{2a}
+$$
+
+\[ \begin{aligned} \sum_{i=1}^n i &= \frac{n(n+1)}{2} \\
+A &= \begin{pmatrix} 1 & 2 \\ 3 & 4 \end{pmatrix} \end{aligned} \]
+
+```python
+def roots(a: float, b: float, c: float) -> tuple[float, float]:
+    # Real roots only.
+    root = math.sqrt(b**2 - 4 * a * c)
+    print(f"found {root:.2f}")
+    return (-b + root) / (2 * a), (-b - root) / (2 * a)
+```
+
+- [x] Check that $a \neq 0$
+- [ ] Handle $\Delta < 0$
+
+**提醒：**明天下雨。
+
+استخدم الخيار --force مع `git push` بحذر.
+"""
+
 
 class Order(BaseModel):
     name: str = Field(description="As it is on the account.")
@@ -88,6 +113,7 @@ def script(messages):
     }
     return {
         "markdown": ["Let me look.", call("search", query="VPN drops")],
+        "lesson": LESSON,
         "choose": call("ask_user", question="Which version?", choices=["7.2", "7.4"]),
         "ask": call("ask_user", question="What is your name?"),
         "form": call("take_order"),

@@ -4,53 +4,18 @@ import re
 
 import pytest
 from playwright.async_api import expect
-from starlette.applications import Starlette
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import HTMLResponse
 
-from tests.browser.showcase import MARKDOWN, inspect, showcase
+from tests.browser.pages import answer, button, mounted, say, visit
+from tests.browser.showcase import MARKDOWN, inspect
 from tests.support.logs import arrival, eventually, live_runs, logged, of, readers
 from tests.support.servers import free_port, serving
 from tests.support.tampering import DAMAGE
-from thinkwire import Guardrails, browser_session, create_app
+from thinkwire import browser_session
 from thinkwire.web import sse
 
 COUNT = " ".join(map(str, range(150)))
-
-
-def mounted(hub, **access):
-    app = Starlette()
-    app.mount("/chat", create_app(hub, showcase(), **access or {"user": lambda _: "ann"}))
-    return app
-
-
-async def visit(browser, url):
-    page = await browser.new_page()
-    await page.goto(str(url))
-    await page.get_by_label("Message", exact=True).wait_for()
-    return page
-
-
-@pytest.fixture
-async def page(make_hub, browser):
-    hub = make_hub(guardrails=Guardrails(stop_on_loop=True))
-    async with serving(mounted(hub)) as client:
-        page = await visit(browser, f"{client.base_url}/chat?c=c")
-        page.hub = hub
-        yield page
-
-
-async def say(page, text):
-    await page.get_by_label("Message", exact=True).fill(text)
-    await page.keyboard.press("Enter")
-
-
-def answer(page):
-    return page.locator(".answer").last
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def test_markdown_and_folded_work(page):
@@ -156,49 +121,6 @@ async def test_stop_failure_and_a_guardrail_are_said_in_plain_words(page):
     await say(page, "loop")
     await expect(page.locator(".notice").last).to_have_text("The assistant was going in circles.")
     await inspect(page, "endings")
-
-
-async def test_hostile_markdown_stays_text_and_loads_nothing(page):
-    requests = []
-    page.on("request", lambda request: requests.append(request.url))
-    hostile = (
-        "<script>document.title='owned'</script> <img src=x onerror=\"document.title='owned'\">\n\n"
-        "![leak](/leak?secret) [a](javascript:alert(1)) [b](JaVa&#x53;cript:alert(1)) "
-        '[c](data:text/html,x) <a href=x>d</a>\n\n```"><img src=/leak>\n</code>\n```'
-    )
-    await say(page, hostile)
-    await expect(answer(page)).to_contain_text("<script>document.title")
-    await expect(answer(page).locator("pre")).to_have_text("</code>")
-    await expect(page.locator(".turns").locator("img, script, iframe")).to_have_count(0)
-    await expect(answer(page).locator("a")).to_have_text(["Image: leak"])
-    assert await page.title() == "Chat" and not [url for url in requests if "leak" in url]
-
-
-async def test_streamed_markdown_ends_up_as_it_would_have_been_drawn_at_once(page):
-    text = (
-        f"{MARKDOWN}\n- a\n\n- b\n\n{'word ' * 1500}\n\n```\n{'code line' * 9}\n"
-        + "x\n" * 3000
-        + "```\n\n[r]\n\n[r]: /x"
-    )
-    same = await page.evaluate(
-        """async (text) => {
-            const create = () => document.createElement("thinkwire-markdown");
-            const [streamed, whole] = [create(), create()];
-            Object.defineProperty(document, "hidden", { value: true });  // No gradual reveal.
-            const results = [];
-            for (const source of [text.slice(0, text.indexOf("word")), text]) {
-                for (let n = 1; n < source.length; n += 7) {
-                    streamed.content = [source.slice(0, n), true];
-                }
-                streamed.content = whole.content = [source, false];
-                results.push(streamed.innerHTML === whole.innerHTML);
-                streamed.content = whole.content = ["", false];
-            }
-            return results;
-        }""",
-        text,
-    )
-    assert same == [True, True]
 
 
 async def test_scrolling_follows_only_a_reader_who_is_at_the_bottom(page):
@@ -329,6 +251,9 @@ async def test_embedded_on_another_origin_under_a_strict_policy_themed_and_trans
             await button(page, "Senden").click()
             await expect(answer(page).locator("table")).to_be_visible()
             await expect(answer(page).locator("a")).to_have_css("color", "rgb(1, 2, 3)")
+            await say(page, "lesson")
+            await expect(answer(page).locator("math")).to_have_count(6)
+            await answer(page).locator(".hljs-keyword").first.wait_for()
 
 
 @pytest.mark.parametrize("sign", ["a new turn", "a refused message", "a refused list"])

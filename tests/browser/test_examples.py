@@ -9,8 +9,8 @@ import sys
 
 from playwright.async_api import expect
 
+from tests.browser.pages import answer, button, say, visit
 from tests.browser.showcase import inspect
-from tests.browser.test_chat import answer, button, say, visit
 from tests.browser.test_commands import command
 from tests.support.node import BUNDLES, NODE, package
 from tests.support.postgres import PostgresServer

@@ -6,8 +6,8 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from playwright.async_api import expect
 
+from tests.browser.pages import answer, button, say, visit
 from tests.browser.showcase import inspect
-from tests.browser.test_chat import answer, button, say, visit
 from tests.support.chats import chatting
 from tests.support.logs import logged, of
 from tests.support.servers import ROOT

@@ -19,9 +19,9 @@ from langgraph.types import interrupt
 from playwright.async_api import expect
 from pydantic import BaseModel, Field, PositiveFloat, SecretStr
 
+from tests.browser.pages import answer, button, say, visit
 from tests.browser.random_models import LONG_ID, draw_model
 from tests.browser.showcase import inspect
-from tests.browser.test_chat import answer, button, say, visit
 from tests.runs.test_forms import Booking, Cat, Dog
 from tests.runs.test_pauses import asks, says
 from tests.support.agents import agent, pipeline

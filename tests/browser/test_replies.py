@@ -15,8 +15,8 @@ from playwright.async_api import expect
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
+from tests.browser.pages import say, visit
 from tests.browser.showcase import inspect
-from tests.browser.test_chat import say, visit
 from tests.browser.test_snippet import SNIPPET
 from tests.capture.test_replies import Forecast, asking, saying
 from tests.capture.test_withdrawals import SECRET, SORRY, replacing

@@ -51,9 +51,6 @@ def test_a_model_that_cannot_be_used_is_named():
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
-        (["serve", "agent"], "module:variable"),
-        (["serve", "nowhere:agent"], "No module named 'nowhere'"),
-        (["serve", "os:getcwd"], "must be a Runnable"),
         (["view", "memory://"], "Use sqlite"),
         (["view", "sqlite:///absent.db"], "There is no store"),
         (["view", "chat.db"], "sqlite:///chat"),

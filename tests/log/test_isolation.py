@@ -97,8 +97,8 @@ async def test_a_full_redis_is_read_listed_and_emptied_and_loses_nothing(make_hu
 async def test_a_write_that_sqlite_has_no_room_for_holds_up_no_other(
     make_hub, tmp_path, monkeypatch
 ):
-    def open_small(path, open_database=sqlite.open_database):
-        database = open_database(path)
+    def open_small(path, mode, open_database=sqlite.open_database):
+        database = open_database(path, mode)
         database.execute("PRAGMA max_page_count = 100")
         return database
 

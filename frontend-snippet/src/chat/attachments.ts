@@ -38,6 +38,10 @@ export class Attachments {
     return !this.#items.length;
   }
 
+  get stored(): FileInfo[] {
+    return this.#items.flatMap(({ stored }) => stored ?? []);
+  }
+
   add(files: Iterable<File>): void {
     const { chat, strings } = this.host;
     for (const file of files) {

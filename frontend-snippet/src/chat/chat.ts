@@ -5,27 +5,22 @@ import { keyed } from "lit/directives/keyed.js";
 import { repeat } from "lit/directives/repeat.js";
 
 import { Chat, type ChannelEvent, type Endpoint, isLive, type Message, type Question, type Run, type SendOptions, type Snapshot } from "../client.js";
+import { FocusRescue } from "../focus.js";
 import { randomId } from "../http.js";
 import { icon } from "../icons.js";
+import { defaultUrl } from "../mount.js";
 import { theme } from "../theme.js";
 import { ComposerElement, type Written } from "./composer.js";
 import { messageView } from "./message.js";
+import { Outbox, type Outgoing } from "./outbox.js";
 import type { QuestionElement } from "./question.js";
+import { Scrolling } from "./scrolling.js";
 import { defaultStrings, type Strings } from "./strings.js";
 import { chatStyles } from "./styles.js";
 import { describe } from "./submitting.js";
 
-/** Within this many pixels of the bottom, the reader counts as being there. */
-const NEAR_BOTTOM = 24;
-
-const script = document.currentScript ?? document.querySelector('script[src*="thinkwire.js"]');
-/** The script is served by the mount that it talks to. */
-export const defaultUrl = new URL(".", (script as HTMLScriptElement | null)?.src || location.href).href;
-
-interface Outgoing extends Written {
-  id: string;
-  problem?: string;
-}
+/** A page may set `headers` a moment after the element has loaded. In milliseconds. */
+const LOGIN_PATIENCE = 2000;
 
 export class ChatElement extends LitElement {
   static override styles = [theme, chatStyles];
@@ -38,8 +33,7 @@ export class ChatElement extends LitElement {
     suggestions: { type: Array },
     data: { type: Object },
     isDragging: { state: true },
-    outbox: { state: true },
-    following: { state: true },
+    isPatient: { state: true },
     announcement: { state: true },
     problem: { state: true },
   };
@@ -54,27 +48,28 @@ export class ChatElement extends LitElement {
   /** Goes with each message, for the app's hooks. */
   data: SendOptions["data"] | (() => SendOptions["data"]);
   private isDragging = false;
-  /** Messages that the log does not show yet. */
-  private outbox: Outgoing[] = [];
-  private following = true;
+  private isPatient = true;
   private announcement = "";
   private problem: string | undefined;
 
   #chat!: Chat;
+  #outbox!: Outbox;
+  /** Stands for one user's visit to one conversation. */
+  #visit = { chat: undefined as Chat | undefined, signIns: 0 };
+  #sentHeaders: string | undefined;
   #words = defaultStrings;
   #unsubscribe: (() => void) | undefined;
   #shownQuestion: string | undefined;
   /** The run whose end is yet to be announced. */
   #ended: string | undefined;
-  #lastScroll = 0;
-  #sending = Promise.resolve();
   readonly #seenQueued = new Map<string, Message>();
   readonly #takenBack = new Set<string>();
-  readonly #growth = new ResizeObserver(() => this.following && this.#scrollToEnd());
+  readonly #scrolling = new Scrolling(this);
 
   constructor() {
     super();
     for (const type of ["dragover", "dragleave", "drop"] as const) this.addEventListener(type, this.#onDrag);
+    new FocusRescue(this, () => this.focus());
   }
 
   /** The client underneath, for `connect()` after a login, or to send from code. */
@@ -84,6 +79,7 @@ export class ChatElement extends LitElement {
 
   override connectedCallback(): void {
     super.connectedCallback();
+    setTimeout(() => (this.isPatient = false), LOGIN_PATIENCE);
     this.requestUpdate();
   }
 
@@ -105,23 +101,48 @@ export class ChatElement extends LitElement {
   protected override willUpdate(changed: PropertyValues): void {
     if (changed.has("strings")) this.#words = { ...defaultStrings, ...this.strings };
     if (["url", "channel", "credentials"].some((name) => changed.has(name))) {
-      const { url, channel, credentials } = this;
-      const headers = () => this.headers?.() ?? {};
+      // An attribute that is removed leaves `null`.
+      const endpoint = { url: this.url ?? defaultUrl, credentials: this.credentials ?? undefined, headers: this.#headersToSend };
       this.#unsubscribe?.();
       this.#unsubscribe = undefined;
-      this.#chat = new Chat({ url, channel, credentials, headers, onEvent: this.#onEvent });
-      [this.outbox, this.following, this.problem] = [[], true, undefined];
+      this.#chat = new Chat({ ...endpoint, channel: this.channel || "main", onEvent: this.#onEvent });
     }
+    if (changed.has("headers") && this.hasUpdated) void this.#noticeNewLogin();
     if (this.isConnected) this.#unsubscribe ??= this.#chat.subscribe(() => this.requestUpdate());
-    const { runs, queued } = this.#chat.getSnapshot();
+    const { runs, queued, signIns } = this.#chat.getSnapshot();
+    if (this.#visit.chat !== this.#chat || this.#visit.signIns !== signIns) this.#beginVisit(signIns);
     for (const message of queued) this.#seenQueued.set(message.id, message);
     const ended = this.#ended && runs.findLast((run) => [run.id, ...(run.resumed_as ?? [])].includes(this.#ended!));
     if (ended) this.#announce(ended);
-    this.outbox = this.outbox.filter(({ id }) => !this.#seenQueued.has(id) && !runs.some((run) => run.message?.id === id));
+    this.#outbox.catchUp();
   }
 
-  protected override firstUpdated(): void {
-    for (const part of this.renderRoot.querySelectorAll(".scroller, .turns")) this.#growth.observe(part);
+  #beginVisit(signIns: number): void {
+    this.#visit = { chat: this.#chat, signIns };
+    this.#outbox?.close();
+    this.#outbox = new Outbox(this.#chat, {
+      strings: () => this.#words,
+      // A paused turn waits for the user, and a new message is how they move on from it.
+      optionsFor: (message) => ({ ...this.#optionsFor(message), whenBusy: this.#openQuestions.some(({ durable }) => durable) ? "reject" : "queue" }),
+      onChange: () => this.requestUpdate(),
+      onAccepted: () => this.dispatchEvent(new Event("thinkwire-sent", { bubbles: true, composed: true })),
+      edit: (message) => void this.#composer?.restore(message),
+    });
+    [this.problem, this.announcement] = [undefined, ""];
+    this.#scrolling.follow();
+  }
+
+  #headersToSend = async (): Promise<Headers> => {
+    const headers = new Headers(await this.headers?.());
+    this.#sentHeaders = JSON.stringify([...headers]);
+    return headers;
+  };
+
+  /** A framework may set an equal function with each render. */
+  async #noticeNewLogin(): Promise<void> {
+    const before = this.#sentHeaders;
+    await this.#headersToSend();
+    if (before !== this.#sentHeaders) this.#chat.recheck({ newLogin: true });
   }
 
   get #openQuestions(): Question[] {
@@ -145,22 +166,13 @@ export class ChatElement extends LitElement {
     const cards = [...this.renderRoot.querySelectorAll<QuestionElement>("thinkwire-question")];
     const card = cards.find(({ question }) => question.id === open?.id);
     const focused = this.shadowRoot!.activeElement;
-    if (card && !focused?.closest(".card.open, .editor")) this.#scrollToTopOf(card);
+    if (card && !focused?.closest(".card.open, .editor")) this.#scrolling.showTopOf(card.querySelector("section")!);
     if (open) this.announcement = open.text;
     const isFocusFree = document.activeElement === document.body || focused?.closest(".card.closed");
     // The refused answer's card closed a moment ago, and left the focus in the message box.
     const wasHandedOver = open?.replaces && focused?.matches(".dock textarea:placeholder-shown");
     if (!isFocusFree && !wasHandedOver) return;
     (card && !this.#questionForBox ? card : this.#composer)?.focus({ preventScroll: true });
-  }
-
-  #scrollToTopOf(card: QuestionElement): void {
-    this.#follow();
-    const scroller = this.renderRoot.querySelector(".scroller")!;
-    const hidden = scroller.getBoundingClientRect().top - card.querySelector("section")!.getBoundingClientRect().top;
-    if (hidden <= 0) return;
-    this.following = false;
-    scroller.scrollTop -= hidden + NEAR_BOTTOM;
   }
 
   /** Screen readers get the replies once and whole, not token by token. */
@@ -186,30 +198,30 @@ export class ChatElement extends LitElement {
   override render() {
     const words = this.#words;
     const snapshot = this.#chat.getSnapshot();
-    const { runs, queued, accept, loaded } = snapshot;
+    const { runs, queued, accept, loaded, viewer } = snapshot;
     const busy = runs.some(isLive);
     const buttons = html`
       ${busy ? html`<button type="button" class="stop" @click=${this.#stop}>${icon("cancelled")}${words.stop}</button>` : nothing}
       <button class="primary round" aria-label=${words.send}>${icon("send")}</button>`;
     return html`
       <div class="drop" ?hidden=${!this.isDragging || !accept.length}>${words.dropFiles}</div>
-      <div class="scroller" role="region" tabindex="0" aria-label=${words.conversation} @scroll=${this.#onScroll}>
+      <div class="scroller" role="region" tabindex="0" aria-label=${words.conversation} @scroll=${this.#scrolling.onScroll}>
         <div class="turns">
-          ${loaded && !runs.length && !this.outbox.length ? this.#welcome() : nothing}
+          ${loaded && !runs.length && this.#outbox.isEmpty ? this.#welcome() : nothing}
           ${repeat(runs, ({ id }) => id, (run) =>
             html`<thinkwire-turn .chat=${this.#chat} .run=${run} .strings=${words} .accept=${accept}
               .replace=${this.#replace}></thinkwire-turn>`)}
           ${repeat(queued, ({ id }) => id, (message) => this.#queued(message))}
-          ${this.outbox.map((message) => this.#outgoing(message))}
+          ${this.#outbox.render()}
         </div>
       </div>
       <div class="dock">
-        <button class="round latest" ?hidden=${this.following} aria-label=${words.latest} @click=${this.#follow}>
+        <button class="round latest" ?hidden=${this.#scrolling.isFollowing} aria-label=${words.latest} @click=${this.#scrolling.follow}>
           ${icon("down")}
         </button>
         <div role="status">${this.#banner(snapshot)}<span class="unseen">${this.announcement}</span></div>
-        ${keyed(this.#chat, html`<thinkwire-composer .chat=${this.#chat} .strings=${words} .label=${words.message}
-          .accept=${accept} .buttons=${buttons} .onWritten=${this.#onWritten}
+        ${keyed(this.#visit, html`<thinkwire-composer .chat=${this.#chat} .strings=${words} .label=${words.message}
+          .accept=${accept} .buttons=${buttons} .onWritten=${this.#onWritten} .viewer=${viewer}
           .question=${this.#questionForBox} .answer=${(id: string, text: string) => this.#chat.answer(id, text)}></thinkwire-composer>`)}
         <slot name="footer"></slot>
       </div>
@@ -223,7 +235,8 @@ export class ChatElement extends LitElement {
     </div>`;
   }
 
-  #banner({ connection, error }: Snapshot) {
+  #banner({ connection, error, loaded }: Snapshot) {
+    if (error && !loaded && this.isPatient && [401, 403].includes(error.status)) return nothing;
     const text = error ? describe(error, this.#words) : connection === "reconnecting" ? this.#words.reconnecting : this.problem;
     return text ? html`<p class="banner">${icon(connection === "reconnecting" ? "running" : "warning")}${text}</p>` : nothing;
   }
@@ -235,20 +248,6 @@ export class ChatElement extends LitElement {
     return html`<div class="outgoing queued">${messageView(message, this.#chat, words, state)}</div>`;
   }
 
-  #outgoing(message: Outgoing) {
-    const words = this.#words;
-    const edit = () => {
-      this.outbox = this.outbox.filter((other) => other !== message);
-      void this.#composer?.restore(message);
-    };
-    const unsent = html`<p class="unsent" role="alert">
-      ${words.notSent} ${message.problem}
-      <button @click=${() => this.#send(message)}>${words.retry}</button>
-      <button class="quiet" @click=${edit}>${words.edit}</button>
-    </p>`;
-    return html`<div class="outgoing">${messageView(message, this.#chat, words, message.problem ? unsent : nothing)}</div>`;
-  }
-
   #onWritten = (written: Written): void => this.#send({ id: randomId(), ...written });
 
   #optionsFor(written?: Written): SendOptions {
@@ -257,30 +256,16 @@ export class ChatElement extends LitElement {
   }
 
   #send(message: Outgoing): void {
-    const { id, text } = message;
-    // A paused turn waits for the user, and a new message is how they move on from it.
-    const isPaused = this.#openQuestions.some(({ durable }) => durable);
-    this.outbox = [...this.outbox.filter((other) => other.id !== id), { ...message, problem: undefined }];
     this.problem = undefined;
-    this.#follow();
+    this.#outbox.send(message);
+    this.#scrolling.follow();
     this.focus();
-    const options = { ...this.#optionsFor(message), id, whenBusy: isPaused ? "reject" : "queue" } as const;
-    const chat = this.#chat;
-    // One after the other, so that they arrive in the order that they were written.
-    this.#sending = this.#sending.then(async () => {
-      try {
-        await chat.send(text, options);
-      } catch (error) {
-        const problem = describe(error, this.#words);
-        this.outbox = this.outbox.map((other) => (other.id === id ? { ...other, problem } : other));
-      }
-    });
   }
 
   #replace = async (replaces: string, written?: Written): Promise<void> => {
     const isBusy = this.#chat.getSnapshot().runs.some(isLive);
     await this.#chat.send(written?.text, { ...this.#optionsFor(written), replaces, whenBusy: isBusy ? "interrupt" : "reject" });
-    this.#follow();
+    this.#scrolling.follow();
     this.focus();
   };
 
@@ -296,10 +281,10 @@ export class ChatElement extends LitElement {
 
   #onUnqueued(id: string, reason: string): void {
     const message = this.#seenQueued.get(id);
-    this.outbox = this.outbox.filter((other) => other.id !== id);
+    this.#outbox.remove(id);
     this.#seenQueued.delete(id);
     if (!message) return;
-    if (reason === "lost") this.outbox = [...this.outbox, { ...message, id: randomId(), problem: this.#words.lost }];
+    if (reason === "lost") this.#outbox.put({ ...message, id: randomId(), problem: this.#words.lost });
     if (this.#takenBack.delete(id) && reason === "withdrawn") void this.#composer?.restore(message);
   }
 
@@ -316,24 +301,4 @@ export class ChatElement extends LitElement {
     this.focus();
     void this.#takeBack(this.#chat.getSnapshot().queued, this.#chat.cancel());
   };
-
-  #onScroll = ({ target }: Event): void => {
-    const { scrollTop, scrollHeight, clientHeight } = target as HTMLElement;
-    // Growth alone also moves the bottom away, so only scrolling up lets go of it.
-    if (scrollHeight - scrollTop - clientHeight < NEAR_BOTTOM) this.following = true;
-    else if (scrollTop < this.#lastScroll) this.following = false;
-    this.#lastScroll = scrollTop;
-  };
-
-  #follow = (): void => {
-    this.following = true;
-    this.#scrollToEnd();
-  };
-
-  #scrollToEnd(): void {
-    const scroller = this.renderRoot.querySelector(".scroller");
-    if (!scroller) return;
-    scroller.scrollTop = scroller.scrollHeight;
-    this.#lastScroll = scroller.scrollTop;
-  }
 }

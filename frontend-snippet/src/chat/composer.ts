@@ -5,6 +5,7 @@ import { html, LitElement, nothing, type PropertyValues } from "lit";
 import type { Chat, FileInfo } from "../client.js";
 import { icon } from "../icons.js";
 import { Attachments } from "./attachments.js";
+import { Drafts } from "./drafts.js";
 import type { Strings } from "./strings.js";
 import { describe, submitOnEnter } from "./submitting.js";
 
@@ -13,8 +14,15 @@ export interface Written {
   files?: FileInfo[];
 }
 
+interface Draft extends Written {
+  /** The question that it was meant for. */
+  answers?: string;
+}
+
+const DRAFT = "message";
+
 export class ComposerElement extends LitElement {
-  static override properties = { strings: {}, label: {}, accept: {}, buttons: {}, question: {}, isOwnMessage: { state: true }, problem: { state: true } };
+  static override properties = { strings: {}, label: {}, accept: {}, buttons: {}, question: {}, viewer: {}, isOwnMessage: { state: true }, problem: { state: true } };
 
   declare chat: Chat;
   declare strings: Strings;
@@ -30,6 +38,9 @@ export class ComposerElement extends LitElement {
   /** What is in the box is not meant for the question. */
   declare isOwnMessage: boolean;
   declare problem: string | undefined;
+  /** With this, what is in the box is kept as that user's draft. */
+  declare viewer: string | undefined;
+  #hasLoadedDraft = false;
   readonly #attachments = new Attachments(this);
   #isWaitingForFiles = false;
 
@@ -52,13 +63,37 @@ export class ComposerElement extends LitElement {
   }
 
   /** Put a message back, before whatever has been typed since. */
-  async restore({ text, files }: Written): Promise<void> {
+  async restore(written: Written): Promise<void> {
     await this.updateComplete;
-    this.#box.value = [text, this.#box.value].filter(Boolean).join("\n");
-    this.#attachments.restore(files);
+    this.#insert(written);
     this.isOwnMessage = true;
     this.focus();
   }
+
+  #insert({ text, files }: Written): void {
+    this.#box.value = [text, this.#box.value].filter(Boolean).join("\n");
+    this.#attachments.restore(files);
+  }
+
+  protected override updated(): void {
+    if (this.viewer && !this.#hasLoadedDraft) {
+      this.#hasLoadedDraft = true;
+      const draft = new Drafts(this.chat, this.viewer).load<Draft>(DRAFT);
+      if (draft) this.#insert(draft);
+      if (draft) this.isOwnMessage = !draft.answers || draft.answers !== this.question;
+    }
+    this.#saveDraft();
+  }
+
+  #saveDraft(): void {
+    const draft: Draft = { text: this.#box.value, files: this.#attachments.stored, answers: this.#isAnswering ? this.question : undefined };
+    if (this.viewer) new Drafts(this.chat, this.viewer).save(DRAFT, draft.text || draft.files?.length ? draft : undefined);
+  }
+
+  #onInput = (): void => {
+    this.isOwnMessage &&= !!this.#box.value;
+    this.#saveDraft();
+  };
 
   get #isAnswering(): boolean {
     return !!this.question && !this.isOwnMessage && this.#attachments.isEmpty;
@@ -94,8 +129,7 @@ export class ComposerElement extends LitElement {
         : nothing}
       <textarea rows="1" dir="auto" aria-label=${this.label} aria-describedby=${question ? "purpose" : nothing}
         placeholder=${this.#isAnswering ? strings.answerPlaceholder : strings.placeholder}
-        @input=${() => (this.isOwnMessage &&= !!this.#box.value)}
-        enterkeyhint="send" @keydown=${submitOnEnter} @paste=${this.#onPaste}></textarea>
+        @input=${this.#onInput} @keydown=${submitOnEnter} @paste=${this.#onPaste}></textarea>
       ${this.buttons}
     </form>`;
   }
@@ -129,6 +163,7 @@ export class ComposerElement extends LitElement {
     if (!files || !(text || files.length)) return;
     this.#box.value = "";
     this.isOwnMessage = false;
+    this.#saveDraft();
     this.onWritten({ text, files });
   };
 
@@ -136,6 +171,7 @@ export class ComposerElement extends LitElement {
     const text = this.#box.value.trim();
     if (!text) return;
     [this.#box.value, this.problem] = ["", undefined];
+    this.#saveDraft();
     try {
       await this.answer(question, text);
     } catch (error) {

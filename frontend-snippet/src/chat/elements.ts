@@ -1,14 +1,18 @@
+import { CodeElement } from "../markdown/code.js";
+import { MarkdownElement } from "../markdown/markdown.js";
+import { MathsElement } from "../markdown/maths.js";
 import { ChatElement } from "./chat.js";
 import { ComposerElement } from "./composer.js";
 import { FileElement } from "./file.js";
 import { FormElement } from "./form/form.js";
-import { MarkdownElement } from "./markdown.js";
 import { PageElement } from "./page.js";
 import { QuestionElement } from "./question.js";
 import { TurnElement } from "./turn.js";
 import { TimerElement } from "./work.js";
 
 const elements = {
+  "thinkwire-code": CodeElement,
+  "thinkwire-maths": MathsElement,
   "thinkwire-markdown": MarkdownElement,
   "thinkwire-file": FileElement,
   "thinkwire-timer": TimerElement,

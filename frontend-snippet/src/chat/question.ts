@@ -10,7 +10,7 @@ import { Refused } from "../http.js";
 import { icon } from "../icons.js";
 import type { Question, Run } from "../transcript.js";
 import { type Approval, approvalIn, type Decision, type DecisionType } from "./approvals.js";
-import { drafts } from "./drafts.js";
+import { Drafts } from "./drafts.js";
 import type { FormElement } from "./form/form.js";
 import { schemaOf } from "./form/schema.js";
 import { facts, outcomeView } from "./outcome.js";
@@ -39,6 +39,10 @@ export class QuestionElement extends LitElement {
   declare problem: string | undefined;
   #isSending = false;
 
+  get #drafts(): Drafts {
+    return new Drafts(this.chat);
+  }
+
   protected override createRenderRoot() {
     return this;
   }
@@ -52,9 +56,9 @@ export class QuestionElement extends LitElement {
 
   protected override willUpdate(): void {
     const { id, outcome, draft } = this.question;
-    if (outcome) for (const key of [id, `${id}:edit`, `${id}:reject`, `${id}:respond`]) drafts.forget(key);
+    if (outcome) for (const key of [id, `${id}:edit`, `${id}:reject`, `${id}:respond`]) this.#drafts.save(key, undefined);
     if (this.hasUpdated || !approvalIn(this.question)) return;
-    this.deciding = drafts.load(id) as DecisionType | undefined ?? (draft as Decision | undefined)?.type;
+    this.deciding = this.#drafts.load(id) as DecisionType | undefined ?? (draft as Decision | undefined)?.type;
   }
 
   override render() {
@@ -98,8 +102,8 @@ export class QuestionElement extends LitElement {
       ${choices?.map((choice) => answerWith(choice, choice))}
       <div class="typing">
         <textarea rows="1" dir="auto" aria-labelledby="q${id}" placeholder=${choices ? strings.orType : strings.yourAnswer}
-          .defaultValue=${inline(drafts.load(id))} @keydown=${submitOnEnter}
-          @input=${({ target }: Event) => drafts.save(id, (target as HTMLTextAreaElement).value)}></textarea>
+          .defaultValue=${inline(this.#drafts.load(id))} @keydown=${submitOnEnter}
+          @input=${({ target }: Event) => this.#drafts.save(id, (target as HTMLTextAreaElement).value)}></textarea>
         <button class="primary round" aria-label=${strings.submit}>${icon("send")}</button>${skip}
       </div>
     </form>`;
@@ -127,7 +131,7 @@ export class QuestionElement extends LitElement {
 
   async #decide(type: DecisionType | undefined): Promise<void> {
     [this.deciding, this.problem] = [type, undefined];
-    drafts.save(this.question.id, type);
+    this.#drafts.save(this.question.id, type);
     await this.updateComplete;
     this.focus();
   }
@@ -139,7 +143,7 @@ export class QuestionElement extends LitElement {
     const buttons = html`<button class="primary" @click=${ignoreSecondClick}>${action}</button>${otherwise}`;
     const errors = !deciding || deciding === "edit" ? inForm(question.errors) : [];
     return keyed(deciding, html`<thinkwire-form .strings=${this.strings} .root=${root} .given=${given} .errors=${errors} .send=${send}
-      .draftKey=${deciding ? `${question.id}:${deciding}` : question.id} .isEdit=${deciding === "edit"} .buttons=${buttons}></thinkwire-form>`);
+      .drafts=${this.#drafts} .draftKey=${deciding ? `${question.id}:${deciding}` : question.id} .isEdit=${deciding === "edit"} .buttons=${buttons}></thinkwire-form>`);
   }
 
   #button(label: string, act: () => unknown, style?: string) {

@@ -19,7 +19,7 @@ export function replyView(reply: Reply, streaming: boolean, chat: Chat, strings:
     data !== undefined
       ? facts(isRecord(data) ? Object.entries(data) : [[strings.result, data]])
       : text &&
-        html`<thinkwire-markdown class="answer" dir="auto" .strings=${strings} .content=${[text, streaming]}></thinkwire-markdown>`;
+        html`<thinkwire-markdown class="answer" .strings=${strings} .content=${[text, streaming]}></thinkwire-markdown>`;
   return html`${body || nothing}
     ${filesView(files, chat, strings)}
     ${sources

@@ -128,13 +128,17 @@ export const defaultStrings = {
   tooManyFiles: "A message may have 10 files at most.",
   fixFiles: "Remove the files that failed, then send.",
   noFiles: "This chat takes no files.",
+  sending: "Sending…",
   notSent: "Not sent.",
+  unconfirmed: "The server had not confirmed it when you left.",
   retry: "Retry",
 
   conversations: "Conversations",
   newChat: "New chat",
   untitled: "Untitled",
   more: "Show more",
+  rename: "Rename",
+  title: "Title",
   delete: "Delete",
   confirmDelete: "Delete this conversation for good?",
 };

@@ -1,5 +1,7 @@
 import { css } from "lit";
 
+import { markdownStyles } from "../markdown/styles.js";
+
 const layout = css`
   :host { position: relative; display: flex; flex-direction: column; height: var(--thinkwire-height, 36rem); min-width: 0; }
   p, h2, ul, dl, dd, pre { margin: 0; }
@@ -15,6 +17,9 @@ const layout = css`
   @media (hover: hover) { .message:not(:hover, :focus-within) .edit { opacity: 0; } }
   .state { display: flex; gap: 0.4em; align-items: center; color: var(--muted); font-size: 0.85em; }
   .state button { color: var(--text); text-decoration: underline; }
+  /* Most messages arrive before this shows. */
+  .sending { animation: appear 0s 0.8s backwards; }
+  @keyframes appear { from { visibility: hidden; } }
   .queued .bubble { background: none; box-shadow: inset 0 0 0 1px var(--border); color: var(--muted); }
   .editor small { display: block; margin-top: 0.3rem; text-align: end; }
   .tools { display: flex; gap: 0.2rem; margin: -0.4rem -0.5em 0; font-size: 0.85em; }
@@ -139,23 +144,4 @@ const cards = css`
   .facts dd { white-space: pre-wrap; }
 `;
 
-const markdown = css`
-  thinkwire-markdown { display: block; }
-  thinkwire-markdown > * + *, thinkwire-markdown :is(li, blockquote) > * + * { margin-top: 0.75em !important; }
-  thinkwire-markdown li > :is(ul, ol) { margin-top: 0 !important; }
-  thinkwire-markdown :is(h1, h2, h3, h4, h5, h6) { margin: 0; font-size: 1em; font-weight: 650; }
-  thinkwire-markdown :is(h1, h2) { font-size: 1.2em; letter-spacing: -0.01em; }
-  thinkwire-markdown :is(ul, ol) { margin: 0; padding-inline-start: 1.5em; }
-  strong { font-weight: 620; }
-  blockquote { margin: 0; padding-inline-start: 1em; border-inline-start: 3px solid var(--border); color: var(--muted); }
-  hr { border: 0; border-top: 1px solid var(--border); }
-  :not(pre) > code { padding: 0.12em 0.35em; border-radius: 5px; background: var(--surface); }
-  .code { border-radius: calc(var(--radius) * 0.8); background: var(--surface); }
-  .bar { display: flex; align-items: center; justify-content: space-between; padding: 0.25em 0.4em 0 1em; color: var(--muted); font-size: 0.9em; }
-  .code pre { padding: 0.3em 1em 0.9em; overflow-x: auto; direction: ltr; }
-  table { display: block; overflow-x: auto; border-collapse: collapse; font-size: 0.95em; overflow-wrap: normal; }
-  th, td { padding: 0.4em 1em 0.4em 0; border-bottom: 1px solid var(--border); text-align: start; vertical-align: top; }
-  th { font-weight: 600; }
-`;
-
-export const chatStyles = [layout, work, replies, cards, markdown];
+export const chatStyles = [layout, work, replies, cards, markdownStyles];

@@ -13,6 +13,8 @@ export function describe(error: unknown, strings: Strings): string {
 export function submitOnEnter(event: KeyboardEvent): void {
   // Safari ends the composition first, and then only the key code gives it away.
   if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+  // A keyboard on a screen has no other way to make a new line.
+  if (matchMedia("(pointer: coarse) and (not (any-pointer: fine))").matches) return;
   event.preventDefault();
   (event.target as HTMLTextAreaElement).form?.requestSubmit();
 }

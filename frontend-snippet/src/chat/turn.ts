@@ -8,7 +8,7 @@ import { block } from "../format.js";
 import { icon } from "../icons.js";
 import { isLive, type Question, type Reply, type Run } from "../transcript.js";
 import type { ComposerElement, Written } from "./composer.js";
-import { copyButton } from "./markdown.js";
+import { copyButton } from "./copy.js";
 import { messageView } from "./message.js";
 import { replyView } from "./reply.js";
 import type { Strings } from "./strings.js";
@@ -27,7 +27,7 @@ export class TurnElement extends LitElement {
   declare chat: Chat;
   declare run: Run;
   declare strings: Strings;
-  /** The user's own choice. Until they make one, work is open while it goes on. */
+  /** The user's own choice. Until they make one or move into it, work is open while it goes on. */
   declare expanded: boolean | undefined;
   declare accept: readonly string[];
   /** Sends a message in place of this turn's, or with none, this turn's again. */
@@ -125,7 +125,7 @@ export class TurnElement extends LitElement {
         @click=${() => (this.expanded = !open)}>
         ${icon("chevron")}<span>${work.summary()}</span>
       </button>
-      ${open ? work.render() : nothing}
+      ${open ? html`<div @focusin=${() => (this.expanded = true)}>${work.render()}</div>` : nothing}
     </div>`;
   }
 

@@ -134,7 +134,7 @@ export class Work {
       return html`<p class="thinking">${this.#strings.thinking}</p>`;
     }
     const paragraph = (kind: string, text?: string) =>
-      text && html`<thinkwire-markdown class=${kind} dir="auto" .strings=${this.#strings}
+      text && html`<thinkwire-markdown class=${kind} .strings=${this.#strings}
         .content=${[text, step.status === "running"]}></thinkwire-markdown>`;
     return [paragraph("reasoning", step.reasoning), paragraph("aside", text)];
   }

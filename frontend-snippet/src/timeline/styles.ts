@@ -2,10 +2,23 @@ import { css } from "lit";
 
 export const timelineStyles = css`
   :host { font-size: 14px; }
-  nav { width: 17rem; font-size: 1em; }
+  nav { width: 19rem; font-size: 1em; }
   nav h1 { padding: 0.3em 0.6em; }
   nav a > * { display: block; overflow: hidden; text-overflow: ellipsis; }
   nav a svg { vertical-align: -0.14em; }
+  .filters { display: grid; grid-template-columns: 1fr 1fr; gap: 0.4rem; }
+  .filters > * { min-width: 0; width: 100%; padding: 0.3em 0.6em; border: 1px solid var(--border); border-radius: 8px; background: var(--background); }
+  .filters > :first-child { grid-column: span 2; }
+  nav > small { padding-inline: 0.7em; }
+  .user { color: var(--text); }
+  .bad { color: var(--bad) !important; }
+  .prompt { display: grid; gap: 0.4em; margin: 0; padding: 0; list-style: none; }
+  .prompt li { padding: 0.4em 0.7em; border-inline-start: 3px solid var(--border); border-radius: 4px; background: var(--background); white-space: normal; }
+  .prompt [data-role="user"] { border-color: var(--text); }
+  .prompt [data-role="assistant"] { border-color: var(--accent); }
+  .prompt [data-role="tool"] { border-color: var(--good); }
+  .prompt b { color: var(--muted); font-size: 0.85em; font-weight: 500; }
+  .prompt p { margin: 0; white-space: pre-wrap; }
   small, .meta, .empty { color: var(--muted); }
   .empty { margin: auto; padding: 2rem; }
   .toolbar { display: flex; flex-wrap: wrap; gap: 0.4rem 1rem; align-items: center; padding: 0.6rem 1.25rem; border-bottom: 1px solid var(--border); }
@@ -20,7 +33,7 @@ export const timelineStyles = css`
   .waterfall { margin: 0; padding: 0.35em 0; border-top: 1px solid var(--border); list-style: none; }
   .line { padding: 0.2em 0.9em; border-radius: 0; outline-offset: -2px; background: none; }
   .name { display: flex; flex: 0 0 58%; gap: 0.5em; align-items: center; min-width: 0; overflow: hidden; white-space: nowrap; }
-  .name b { font-weight: 500; }
+  .name b { flex: 0 0.01 auto; overflow: hidden; font-weight: 500; text-overflow: ellipsis; }
   .name small { overflow: hidden; text-overflow: ellipsis; }
   .kind { color: var(--color); font: 0.82em var(--mono); }
   .chain { --color: var(--muted); }
@@ -40,8 +53,13 @@ export const timelineStyles = css`
   dd, pre { margin: 0; overflow-wrap: anywhere; white-space: pre-wrap; }
   @media (max-width: 48rem) {
     :host { flex-direction: column; }
-    nav { width: auto; max-height: 25vh; }
+    nav { width: auto; max-height: 38vh; }
+    nav h1 { padding-block: 0; }
+    .stored { grid-template-columns: minmax(0, 1fr); }
     main { min-height: 0; }
+    .toolbar { gap: 0.3rem 0.7rem; }
+    .toolbar h2 { flex-basis: 60%; order: -2; }
+    .toolbar button { order: -1; }
     .name small { display: none; }
   }
 `;

@@ -3,8 +3,8 @@
 import { html, nothing } from "lit";
 import { repeat } from "lit/directives/repeat.js";
 
-import type { StepKind, Usage } from "../events.js";
-import { block, duration, groupBy } from "../format.js";
+import type { StepKind, ToolCall, Usage } from "../events.js";
+import { block, duration, groupBy, isRecord } from "../format.js";
 import { icon } from "../icons.js";
 import type { Run, Step } from "../transcript.js";
 
@@ -85,5 +85,30 @@ function details(step: Step, run: Run) {
   }
   const found = stored.filter(([, value]) => value !== undefined);
   if (!found.length) return html`<p class="stored">Nothing more was stored at this detail level.</p>`;
-  return html`<dl class="stored">${found.map(([name, value]) => html`<dt>${name}</dt><dd><pre>${block(value)}</pre></dd>`)}</dl>`;
+  return html`<dl class="stored">${found.map(([name, value]) => html`<dt>${name}</dt><dd>${valueView(name, value)}</dd>`)}</dl>`;
+}
+
+interface PromptMessage {
+  role?: string;
+  text?: string;
+  tool_calls?: ToolCall[];
+}
+
+function valueView(name: string, value: unknown) {
+  if (name === "messages" && Array.isArray(value)) return html`<ol class="prompt">${value.map(promptMessage)}</ol>`;
+  if (name === "error" && isRecord(value)) return `${value.code}: ${value.message}`;
+  if (name === "tool_calls" && Array.isArray(value)) return value.map(callView);
+  return html`<pre dir="auto">${block(value)}</pre>`;
+}
+
+/** Where a long prompt was cut, a string stands in for the rest. */
+function promptMessage(item: PromptMessage | string) {
+  const { role = "", text, tool_calls = [] } = isRecord(item) ? (item as PromptMessage) : { text: String(item) };
+  return html`<li data-role=${role}>
+    <b>${role}</b>${text ? html`<p dir="auto">${text}</p>` : nothing}${Array.isArray(tool_calls) ? tool_calls.map(callView) : nothing}
+  </li>`;
+}
+
+function callView(call: ToolCall | string) {
+  return html`<pre>${typeof call === "string" ? call : `${call.name}(${JSON.stringify(call.args) ?? ""})`}</pre>`;
 }

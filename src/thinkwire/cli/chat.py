@@ -1,8 +1,5 @@
 """`thinkwire serve`: any agent behind the chat page, for the one user at this machine."""
 
-import os
-import pkgutil
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,15 +25,3 @@ def local_chat(
     app = create_app(hub, agent, user=local_user, accept=accept, page=False)
     app.routes.append(route("GET", "/", page))
     return app
-
-
-def load_agent(target: str) -> Any:
-    module, _, name = target.strip().rpartition(":")
-    if not module or not name:
-        raise ValueError(f"Name the agent as module:variable, such as app:agent, not {target!r}.")
-    module = module.removesuffix(".py").removeprefix("./").replace(os.sep, ".")
-    sys.path.insert(0, os.getcwd())
-    try:
-        return pkgutil.resolve_name(f"{module}:{name}")
-    except (ImportError, AttributeError) as error:
-        raise ValueError(f"Can't load {target}: {error}.") from None

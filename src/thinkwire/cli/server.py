@@ -1,7 +1,6 @@
 """Serving an app to this machine alone."""
 
 import socket
-from contextlib import suppress
 
 import uvicorn
 from starlette.middleware.trustedhost import TrustedHostMiddleware
@@ -11,7 +10,7 @@ _EXIT_SECONDS = 8
 """A client that has stopped reading would otherwise keep the process alive."""
 
 
-def serve(app: ASGIApp, port: int) -> None:
+async def serve(app: ASGIApp, port: int) -> None:
     if port not in range(2**16):
         raise SystemExit("--port must be from 0 to 65535.")
     try:
@@ -24,5 +23,5 @@ def serve(app: ASGIApp, port: int) -> None:
     guarded = TrustedHostMiddleware(app, allowed_hosts=["127.0.0.1", "localhost"])
     config = uvicorn.Config(guarded, log_level="warning", timeout_graceful_shutdown=_EXIT_SECONDS)
     print(f"Open http://127.0.0.1:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
-    with listener, suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+    with listener:
+        await uvicorn.Server(config).serve([listener])

@@ -12,7 +12,7 @@ from thinkwire import events as ev
 from thinkwire.errors import StoreUnavailable
 from thinkwire.futures import new_future, settle
 from thinkwire.log.leases import StoreClock
-from thinkwire.log.state import EditableState, Lease, State, decode_state
+from thinkwire.log.state import EditableState, Lease, State, decode_state, with_outcome
 from thinkwire.stores.contract import Blob
 
 
@@ -37,6 +37,10 @@ class Draft:
     def emit(self, event: ev.BaseEvent) -> None:
         self.entries.append(ev.encode(event))
         self.head += 1
+
+    def end_run(self, end: ev.RunEnd) -> None:
+        self.emit(end)
+        self.state.outcomes = with_outcome(self.state.outcomes, end.status)
 
     def mark(self, name: str) -> None:
         """Remember a name for as long as the channel lives."""

@@ -55,10 +55,10 @@ def _info(listing: Listing, folder: str | None) -> ChannelInfo:
         state = decode_state(listing.state)
     except ChannelDamaged:
         return ChannelInfo(name, listing.touched // 1000, "damaged")
-    return ChannelInfo(name, listing.touched // 1000, _status(state), state.title)
+    return ChannelInfo(name, listing.touched // 1000, status_of(state), state.title)
 
 
-def _status(state: State) -> Status:
+def status_of(state: State) -> Status:
     if state.runs and all(lease.until < time.time() for lease in state.runs.values()):
         return "lost"
     if any(question.outcome is None for question in state.questions.values()):

@@ -117,6 +117,9 @@ class Upload(ev.JsonObject):
 
 class State(ev.JsonObject):
     title: str | None = None
+    is_renamed: bool = False
+    outcomes: list[str] = msgspec.field(default_factory=list)
+    """Each way in which a run has ended here, the latest last."""
     runs: dict[str, Lease] = msgspec.field(default_factory=dict)
     questions: dict[str, StoredQuestion] = msgspec.field(default_factory=dict)
     """Those that are open, or whose agent has yet to collect the answer."""
@@ -172,6 +175,11 @@ class State(ev.JsonObject):
 
     def questions_of(self, run_id: str) -> list[StoredQuestion]:
         return [q for q in self.questions.values() if q.request.run_id == run_id]
+
+
+def with_outcome(outcomes: list[str], latest: str) -> list[str]:
+    """A pause counts only while it is the latest."""
+    return [*(outcome for outcome in outcomes if outcome not in (latest, "paused")), latest]
 
 
 EMPTY_DOCUMENT = ev.encode(State())

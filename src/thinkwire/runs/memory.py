@@ -17,11 +17,13 @@ from thinkwire.runs import checkpoints, expiry, rewinding, transitions
 from thinkwire.runs.contents import earlier_content_of
 from thinkwire.runs.history import texts_said_in, turns_before
 from thinkwire.runs.run import LiveRun
-from thinkwire.runs.runnables import checkpointed_graph, entry_of
+from thinkwire.runs.runnables import checkpointed_graph, entry_of, has_lasting_checkpointer
 from thinkwire.stores.contract import Read
 from thinkwire.transcript import FoldedRun
 
 logger = logging.getLogger("thinkwire")
+
+_THIS_PROCESS = fresh_id()
 
 
 class TurnThread:
@@ -46,7 +48,10 @@ class TurnThread:
         # This tells apart the threads of different agents that take turns on one channel.
         entry = entry_of(runnable)
         nodes = sorted(getattr(entry, "nodes", ()))
-        self._name = digest(getattr(entry, "name", None), nodes, thread_id)
+        # A checkpointer in memory loses its threads with its process, and the log may not.
+        self._may_forget = self._log.is_shared and not has_lasting_checkpointer(self._graph)
+        process = _THIS_PROCESS if self._may_forget else None
+        self._name = digest(getattr(entry, "name", None), nodes, thread_id, process)
 
     async def prepare(self, value: Any, *, adds_users_text: bool) -> tuple[RunnableConfig, Any]:
         """Bring it in step with the transcript. Returns the config and input to call it with."""
@@ -118,18 +123,19 @@ class TurnThread:
     async def _unsaved_messages(
         self, thread: checkpoints.GraphThread, *, adds_users_text: bool
     ) -> list[BaseMessage]:
-        """What the user saw of the turns that were cut short, and the thread does not have."""
+        """What the user saw of turns that were cut short or forgotten, and the thread lacks."""
         key = self._live.key
-        after = self._found.unsaved_from
+        has_forgotten = self._may_forget and thread.is_empty and adds_users_text
+        after = 0 if has_forgotten else self._found.unsaved_from
         if after is None or not self._belongs_to_channel or "messages" not in self._graph.channels:
             return []
         page, _ = await self._log.read(Read(key))
         cursor = Position(page.epoch, after).cursor if after else None
         unsaved: list[BaseMessage] = []
         for turn in reversed(await turns_before(self._log, key, self._turn_id, cursor)):
-            if turn.status == "completed":
+            if turn.status == "completed" and not has_forgotten:
                 break
-            is_saved = await self._has_reached_thread(turn)
+            is_saved = not has_forgotten and await self._has_reached_thread(turn)
             saved_texts = checkpoints.texts_since_user(thread.saved) if is_saved else set()
             said = [text for text in texts_said_in(turn) if text.strip() not in saved_texts]
             if said and (is_saved or adds_users_text):

@@ -24,6 +24,10 @@ def checkpointer_of(runnable: object) -> Saver | None:
     return _own_checkpointer(checkpointed_graph(runnable))
 
 
+def needs_async_twin(saver: Saver | None) -> bool:
+    return type(saver).__name__ in ("SqliteSaver", "PostgresSaver")
+
+
 def has_lasting_checkpointer(part: object) -> bool:
     """Whether it is a graph whose threads outlive this process."""
     saver = _own_checkpointer(part)

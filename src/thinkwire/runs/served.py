@@ -31,7 +31,7 @@ from thinkwire.runs.messages import (
 from thinkwire.runs.moving.graphs import GraphMap
 from thinkwire.runs.moving.takeover import Orphans, Prepared
 from thinkwire.runs.rewinding import Replacement
-from thinkwire.runs.runnables import checkpointer_of
+from thinkwire.runs.runnables import checkpointer_of, needs_async_twin
 from thinkwire.runs.turns import MakeInput
 from thinkwire.runs.uploads import Uploads
 from thinkwire.runs.worker import Worker
@@ -92,8 +92,8 @@ class ServedAgent:
         if not isinstance(runnable, Runnable):
             hint = " Call .compile() on it." if hasattr(runnable, "compile") else ""
             raise TypeError(f"The agent must be a Runnable, not {type(runnable).__name__}.{hint}")
-        saver_name = type(checkpointer_of(runnable)).__name__
-        if saver_name in ("SqliteSaver", "PostgresSaver"):
+        if needs_async_twin(saver := checkpointer_of(runnable)):
+            saver_name = type(saver).__name__
             raise TypeError(
                 f"The routes call the agent with ainvoke, so it needs Async{saver_name}. Open that "
                 "in your app's lifespan, and compile and mount the agent there."

@@ -40,10 +40,13 @@ _URLS = (
 )
 
 
-def open_store(store: Any) -> Store:
-    """The store for a URL, a redis-py client, or a `Store`."""
+def open_store(store: Any, *, read_only: bool = False) -> Store:
+    """The store for a URL, a redis-py client, or a `Store`.
+
+    With `read_only`, a URL's store makes no tables, expires nothing and reports no changes.
+    """
     if isinstance(store, str):
-        return _from_url(store.strip())
+        return _from_url(store.strip(), read_only)
     if any(base.__module__.startswith("redis.") for base in type(store).__mro__):
         return _on_redis(store)
     if not hasattr(store, "connect") or not hasattr(store, "blocking"):
@@ -52,17 +55,17 @@ def open_store(store: Any) -> Store:
     return given
 
 
-def _from_url(url: str) -> Store:
+def _from_url(url: str, read_only: bool) -> Store:
     scheme, separator, rest = url.partition("://")
     scheme = scheme.lower() if separator else ""
     if scheme == "memory" and not rest.strip("/"):
         return MemoryStore()
     if scheme == "sqlite" and rest.startswith("/") and rest[1:] not in ("", ":memory:"):
-        return SQLiteStore(rest[1:])
+        return SQLiteStore(rest[1:], read_only=read_only)
     if scheme.partition("+")[0] in ("postgres", "postgresql"):
         from thinkwire.stores.postgres import PostgresStore
 
-        return PostgresStore(url)
+        return PostgresStore(url, read_only=read_only)
     if scheme in ("redis", "rediss"):
         return _on_redis(f"{scheme}://{rest}")
     # The rest of a URL may hold a password.

@@ -37,29 +37,34 @@ class PostgresStore:
 
     blocking = True
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, read_only: bool = False) -> None:
+        self._read_only = read_only
         self._settings = settings_in(url)
 
     def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
-        return _Connection(self._settings, hub_id, on_change)
+        return _Connection(self._settings, hub_id, None if self._read_only else on_change)
 
 
-def _prepare(database: Database) -> None:
+def _prepare(database: Database, *, read_only: bool) -> None:
     if database.info.server_version < _OLDEST_POSTGRES * 10_000:
         raise ValueError(f"A Postgres store needs Postgres {_OLDEST_POSTGRES} or later.")
     # Looking first lets a role that may not create tables use those that are there.
     if database.row("SELECT to_regclass('thinkwire_format') IS NULL")[0]:
+        if read_only:
+            raise ValueError("This database has no thinkwire tables in its search path.")
         database.execute((files(__package__) / "postgres_schema.sql").read_bytes())
     check_format(database.row("SELECT max(version) FROM thinkwire_format")[0])
 
 
 class _Connection:
-    def __init__(self, settings: Settings, hub_id: str, on_change: OnChange) -> None:
+    def __init__(self, settings: Settings, hub_id: str, on_change: OnChange | None) -> None:
+        """Without `on_change`, it only reads."""
         self._hub_id = hub_id
         with ExitStack() as opened:
             self._database = opened.enter_context(closing(Database.open(settings)))
-            _prepare(self._database)
-            opened.enter_context(closing(Listener(settings, hub_id, on_change)))
+            _prepare(self._database, read_only=on_change is None)
+            if on_change:
+                opened.enter_context(closing(Listener(settings, hub_id, on_change)))
             self._opened = opened.pop_all()
 
     def write(self, writes: Sequence[Write]) -> list[int | Failure | None]:

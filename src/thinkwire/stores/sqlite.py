@@ -85,26 +85,29 @@ class SQLiteStore:
 
     blocking = True
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, read_only: bool = False) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise ValueError(
                 f"A SQLite store needs SQLite 3.25 or later, and this Python has "
                 f"{sqlite3.sqlite_version}. Use a newer Python, or Redis."
             )
         self.path = Path(path).expanduser().absolute()
+        self._read_only = read_only
         folder = self.path.parent
+        if read_only and not self.path.exists():
+            raise ValueError(f"There is no store at {self.path}.")
         if self.path.is_dir() or not folder.is_dir():
             raise ValueError(
                 f"Can't keep a store at {self.path}: name a file in a folder that exists."
             )
-        if not all(os.access(p, os.W_OK) for p in (folder, self.path) if p.exists()):
+        if not (read_only or all(os.access(p, os.W_OK) for p in (folder, self.path) if p.exists())):
             raise ValueError(
                 f"Can't write to {self.path}: allow it and its folder, or use another."
             )
 
     def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
         try:
-            return _Connection(self.path, hub_id, on_change)
+            return _Connection(self.path, hub_id, None if self._read_only else on_change)
         except sqlite3.Error as error:
             hint = "Check that it is a SQLite file, in a folder that this process may write to."
             raise OSError(f"Can't open {self.path}: {error}. {hint}") from error
@@ -128,10 +131,16 @@ def _upgrade(database: sqlite3.Connection) -> None:
     database.executescript(f"BEGIN IMMEDIATE; {_script('sqlite_schema.sql')} {stamp} COMMIT;")
 
 
+def _is_a_store(database: sqlite3.Connection) -> bool:
+    """Raises if it is one of a newer format."""
+    if not _has_table(database, "thinkwire_format"):
+        return False
+    check_format(query(database, "SELECT json(version) FROM thinkwire_format"))
+    return True
+
+
 def _prepare(database: sqlite3.Connection) -> None:
-    if _has_table(database, "thinkwire_format"):
-        check_format(query(database, "SELECT json(version) FROM thinkwire_format"))
-    else:
+    if not _is_a_store(database):
         _upgrade(database)
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
@@ -147,13 +156,19 @@ def _prepare(database: sqlite3.Connection) -> None:
 
 
 class _Connection:
-    def __init__(self, path: Path, hub_id: str, on_change: OnChange) -> None:
+    def __init__(self, path: Path, hub_id: str, on_change: OnChange | None) -> None:
+        """Without `on_change`, it only reads."""
         self._writer = int(hub_id, 16) // 2  # To fit SQLite's signed integers.
         self._batch = 0
         with ExitStack() as opened:
-            self._database = opened.enter_context(closing(open_database(path)))
-            _prepare(self._database)
-            self._upkeep = opened.enter_context(closing(Upkeep(path, self._writer, on_change)))
+            self._database = opened.enter_context(
+                closing(open_database(path, "rwc" if on_change else "ro"))
+            )
+            if on_change:
+                _prepare(self._database)
+                self._upkeep = opened.enter_context(closing(Upkeep(path, self._writer, on_change)))
+            elif not _is_a_store(self._database):
+                raise ValueError(f"{path} is a SQLite file, but no thinkwire store.")
             self._opened = opened.pop_all()
 
     def write(self, writes: Sequence[Write]) -> list[int | Failure | None]:

@@ -31,9 +31,13 @@ _CHANGES = """
 """
 
 
-def open_database(path: Path) -> sqlite3.Connection:
+def open_database(path: Path, mode: str = "rwc") -> sqlite3.Connection:
     database = sqlite3.connect(
-        path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        f"{path.as_uri()}?mode={mode}",
+        uri=True,
+        timeout=BUSY_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
     )
     # One channel's damaged text must not fail a query that also holds others'.
     database.text_factory = lambda raw: raw.decode(errors="replace")

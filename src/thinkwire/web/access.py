@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from thinkwire.hub import Hub, User
+from thinkwire.ids import digest
 from thinkwire.web.bodies import ChatRequest
 from thinkwire.web.refusals import Refusal
 
@@ -77,6 +78,16 @@ class Grant:
     key: str
     reconnects: bool = True
     """Whether the client follows the channel by itself, and not only this response."""
+
+    @property
+    def viewer(self) -> str | None:
+        """For a client that asks: a name to keep drafts under, which no other person has."""
+        if "viewer" not in self.request.query_params:
+            return None
+        if self.user is not None:
+            return f"user-{digest(str(self.user))}"
+        headers = self.request.headers
+        return f"login-{digest(headers.get('authorization'), headers.get('cookie'))}"
 
     @property
     def mount(self) -> str:

@@ -32,6 +32,7 @@ from thinkwire.web.refusals import refuse
 
 Endpoint = Callable[[ChatRequest], Awaitable[Response]]
 
+_BUNDLES = ("thinkwire.js", "client.js", "highlight.js", "typeset.js", "maths.woff2")
 _MESSAGE_BYTES = 3 * BODY_BYTES
 """Its text and its data, with room for the escapes."""
 
@@ -115,13 +116,13 @@ def create_app(
         ("GET", "/channels/{id}/files/{file_id}", guarded("read", channels.download)),
         ("PUT", "/channels/{id}/files", guarded("send", channels.upload)),
         ("DELETE", "/channels/{id}/files/{file_id}", guarded("send", channels.discard)),
+        ("PATCH", "/channels/{id}", guarded("send", channels.rename)),
         ("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
         ("GET", "/channels", channels.list),
         ("POST", "/ag-ui", protocols.ag_ui),
         ("POST", "/ai-sdk", protocols.ai_sdk),
         ("GET", "/ai-sdk/{id}/stream", guarded("read", protocols.ai_sdk_resume)),
-        ("GET", "/thinkwire.js", pages.script),
-        ("GET", "/client.js", pages.script),
+        *(("GET", f"/{name}", pages.bundle) for name in _BUNDLES),
     ]
 
     @asynccontextmanager

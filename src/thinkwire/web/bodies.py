@@ -22,7 +22,7 @@ class ChatRequest(Request):
     @property
     def is_json(self) -> bool:
         media_type = self.headers.get("content-type", "").partition(";")[0]
-        return self.method == "POST" and media_type.strip().lower() == "application/json"
+        return self.method in ("POST", "PATCH") and media_type.strip().lower() == "application/json"
 
     def without_body(self) -> "ChatRequest":
         """A copy with a `state` of its own, for the hooks of a message that came before it."""

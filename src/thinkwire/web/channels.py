@@ -30,6 +30,10 @@ class _Answer(Struct):
     answer: Any
 
 
+class _Rename(Struct):
+    title: str
+
+
 class _Cancel(Struct):
     message_id: str | None = None
 
@@ -65,7 +69,7 @@ class ChannelRoutes:
     async def events(self, grant: Grant) -> Response:
         await self.take_over(grant)
         reader = self.hub.reader(grant.channel_id, user=grant.user, after=cursor_in(grant.request))
-        stream = await event_stream(grant.request, reader, self.stream_host(grant))
+        stream = await event_stream(grant.request, reader, self.stream_host(grant), grant.viewer)
         if reader.has_found_nothing:
             await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
         return stream
@@ -75,8 +79,13 @@ class ChannelRoutes:
         transcript = await self.hub.transcript(grant.channel_id, user=grant.user)
         if not transcript.runs:
             await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
-        uploads = {"accept": self.accept} if self.accept else {}
-        return await transcript_response(transcript, **uploads)
+        more = {"accept": self.accept, "viewer": grant.viewer}
+        return await transcript_response(transcript, **{k: v for k, v in more.items() if v})
+
+    async def rename(self, grant: Grant) -> Response:
+        body = await grant.request.parse(_Rename)
+        await self.hub.rename(grant.channel_id, body.title, user=grant.user)
+        return Response(status_code=204)
 
     async def upload(self, grant: Grant) -> Response:
         request = grant.request

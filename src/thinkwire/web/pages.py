@@ -1,5 +1,6 @@
-"""The pages, and the scripts that are bundled into the package."""
+"""The pages, and the scripts and the font that are bundled into the package."""
 
+import gzip
 import hashlib
 from functools import cache
 from html import escape
@@ -39,15 +40,23 @@ def chat_page(title: str, **attributes: str) -> Response:
 
 
 @cache
-def _bundle(name: str) -> tuple[bytes, str]:
+def _contents(name: str, *, is_gzipped: bool) -> tuple[bytes, str]:
     body = (files(__package__) / "static" / name).read_bytes()
+    body = gzip.compress(body, 6, mtime=0) if is_gzipped else body
     return body, f'"{hashlib.sha256(body).hexdigest()[:16]}"'
 
 
-async def script(request: Request) -> Response:
+async def bundle(request: Request) -> Response:
     """The bundle that the route is named after."""
-    body, tag = _bundle(request.url.path.rpartition("/")[2])
-    headers = {"ETag": tag, "Cache-Control": "no-cache"}
+    name = request.url.path.rpartition("/")[2]
+    is_script = name.endswith(".js")
+    is_gzipped = is_script and "gzip" in request.headers.get("accept-encoding", "")
+    body, tag = _contents(name, is_gzipped=is_gzipped)
+    headers = {"ETag": tag, "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
     if tag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
-    return Response(body, headers=headers, media_type="text/javascript")
+    if is_gzipped:
+        headers["Content-Encoding"] = "gzip"
+    return Response(
+        body, headers=headers, media_type="text/javascript" if is_script else "font/woff2"
+    )

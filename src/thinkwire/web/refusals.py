@@ -21,6 +21,8 @@ _STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.QueueFull: (409, "queue_full"),
     errors.QuestionClosed: (409, "question_closed"),
     errors.UnknownQuestion: (404, "unknown_question"),
+    errors.UnknownChannel: (404, "unknown_channel"),
+    errors.InvalidTitle: (422, "invalid_body"),
     errors.UnknownMessage: (404, "unknown_message"),
     errors.UnknownFile: (404, "unknown_file"),
     errors.CannotRewind: (409, "cannot_rewind"),

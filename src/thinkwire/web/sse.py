@@ -165,13 +165,15 @@ def cursor_in(request: Request) -> str | None:
     return request.headers.get("last-event-id") or request.query_params.get("after")
 
 
-async def event_stream(request: Request, reader: Reader, host: StreamHost) -> EventStream:
+async def event_stream(
+    request: Request, reader: Reader, host: StreamHost, viewer: str | None = None
+) -> EventStream:
     until = request.query_params.get("until", "").strip().lower()
     if until not in ("", "idle"):
         raise Refusal(400, "invalid_query", "The only value that until takes is idle.")
     encoder = _NativeEncoder(reader, until_idle=bool(until))
-    first = b""
+    first = f": viewer={viewer}\n\n".encode() if viewer else b""
     # Any status but 200 ends an `EventSource` for good, so an outage is waited out in the stream.
     with suppress(StoreUnavailable):
-        first = encoder.encode(await reader.read_page(settled=True))
+        first += encoder.encode(await reader.read_page(settled=True))
     return EventStream(reader, first, encoder, host)

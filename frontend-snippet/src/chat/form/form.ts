@@ -5,7 +5,7 @@ import { html, LitElement, nothing } from "lit";
 import type { FieldError, Schema } from "../../events.js";
 import { humanize } from "../../format.js";
 import { randomId } from "../../http.js";
-import { drafts } from "../drafts.js";
+import type { Drafts } from "../drafts.js";
 import type { Strings } from "../strings.js";
 import { submitOnEnter } from "../submitting.js";
 import { chooseField } from "./choose-field.js";
@@ -26,6 +26,7 @@ export class FormElement extends LitElement implements Form {
   /** Those that it starts with. */
   declare errors: FieldError[] | undefined;
   /** What is typed is kept under this key across a reload. */
+  declare drafts: Drafts;
   declare draftKey: string;
   /** It approves something. No server checks its values against `root`, and Enter doesn't submit it. */
   declare isEdit: boolean;
@@ -57,7 +58,7 @@ export class FormElement extends LitElement implements Form {
 
   onChange(path: Path, focus?: Path): void {
     this.shownErrors = this.shownErrors.filter((error) => !isUnder(error.path, path));
-    drafts.save(this.draftKey, this.#field.read([], { problems: [], omitsSecrets: true }));
+    this.drafts.save(this.draftKey, this.#field.read([], { problems: [], omitsSecrets: true }));
     if (focus) void this.#focusIn(`[id="${this.idOf(focus)}"]`);
   }
 
@@ -76,7 +77,7 @@ export class FormElement extends LitElement implements Form {
 
   protected override willUpdate(): void {
     if (this.hasUpdated) return;
-    this.#field = this.fieldFor(this.root, drafts.load(this.draftKey) ?? this.given, true);
+    this.#field = this.fieldFor(this.root, this.drafts.load(this.draftKey) ?? this.given, true);
     this.shownErrors = this.#located(this.errors ?? []);
   }
 

@@ -59,6 +59,7 @@ from thinkwire.runs.transitions.said import (
     store_blob,
     withdraw_text,
 )
+from thinkwire.runs.transitions.titles import rename
 from thinkwire.runs.transitions.uploads import (
     add_to_ledger,
     begin_upload,
@@ -110,6 +111,7 @@ __all__ = [
     "question_mark",
     "remove_from_ledger",
     "remove_from_marker",
+    "rename",
     "rewind",
     "stop_everything",
     "stop_orphaned_turn",

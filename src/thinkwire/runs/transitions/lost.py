@@ -43,7 +43,7 @@ def close_lost_run(draft: Draft, run_id: str, open_steps: Sequence[ev.StepStart]
             withdraw_questions(draft, run_id)
             for start in reversed(open_steps):
                 draft.emit(_end_of(start, "cancelled"))
-            draft.emit(ev.RunEnd(run_id=run_id, status="failed", error=WORKER_LOST))
+            draft.end_run(ev.RunEnd(run_id=run_id, status="failed", error=WORKER_LOST))
 
 
 def _may_go_on(lease: Lease, open_steps: Sequence[ev.StepStart]) -> bool:

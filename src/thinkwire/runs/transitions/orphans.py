@@ -34,7 +34,7 @@ def orphan(draft: Draft, run_id: str, why: ev.Interruption, usage: ev.Usage | No
     lease.lost = False
     lease.until = draft.now + ORPHAN_SECONDS
     if not lease.place:
-        draft.emit(ev.RunEnd(run_id=run_id, status="paused", usage=usage, interrupted=why))
+        draft.end_run(ev.RunEnd(run_id=run_id, status="paused", usage=usage, interrupted=why))
 
 
 def adopt(draft: Draft, run_id: str) -> bool:
@@ -65,7 +65,7 @@ def give_up(draft: Draft, run_id: str, *, is_stopped: bool = False) -> None:
     state.last_turn = end.run_id
     draft.emit(ev.RunStart(run_id=end.run_id, resumes=run_id, turn=True))
     withdraw_questions(draft, run_id)
-    draft.emit(end)
+    draft.end_run(end)
 
 
 def give_up_others(draft: Draft, app: Handover | None) -> None:

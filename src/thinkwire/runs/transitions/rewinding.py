@@ -33,7 +33,7 @@ def rewind(draft: Draft, plan: Rewind) -> None:
         elif file.id:
             draft.drop_blobs(blob_names(file.id, file.size or 0))
     draft.drop_blobs(map(data_blob, plan.run_ids))
-    if plan.takes_first_message:
+    if plan.takes_first_message and not state.is_renamed:
         state.title = None
     if plan.first_in_thread:
         state.pending_rewinds.append(plan.first_in_thread)

@@ -25,8 +25,7 @@ from thinkwire.runs.transitions.questions import (
     withdraw_questions,
 )
 from thinkwire.runs.transitions.queue import check_nobody_is_ahead, unqueue
-
-_TITLE_LENGTH = 80
+from thinkwire.runs.transitions.titles import take_title
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,8 @@ def begin_run(
     state = draft.state
     found = Beginning(message, resumes is not None, copy.copy(state))
     state.intact_thread = None
-    if message and not state.title:
-        words = message.text.strip() or " ".join(file.name or "" for file in message.files or ())
-        state.title = " ".join(words[:1000].split())[:_TITLE_LENGTH]
+    if message:
+        take_title(state, message)
     is_interrupted = is_turn and any(place.interrupts for place in state.places().values())
     lease = state.runs[run_id] = Lease(
         after=draft.head,
@@ -161,7 +159,7 @@ def announce_end(draft: Draft, end: ev.RunEnd, questions: Iterable[StoredQuestio
         withdraw_questions(draft, end.run_id)
         for question in questions:
             open_question(draft, question)
-        draft.emit(end)
+        draft.end_run(end)
 
 
 def close_run(draft: Draft, ending: Ending) -> ev.RunEnd:
