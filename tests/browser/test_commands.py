@@ -16,6 +16,7 @@ def command(*words, **options):
 async def test_the_demo(browser):
     with command("demo") as demo:
         page = await visit(browser, demo.url)
+        await page.set_viewport_size({"width": 1000, "height": 790})
         await page.get_by_text("The model is scripted").wait_for()
         await inspect(page, "demo-empty")
         await button(page, "My VPN keeps dropping").click()

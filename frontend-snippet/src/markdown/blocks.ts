@@ -44,6 +44,8 @@ function item({ children }: Tree, context: Context) {
 export function blockView(tree: Tree, context: Context): unknown {
   const { token, children } = tree;
   const inside = () => children.map((child) => blockView(child, context));
+  // Of a long list or table, only the last row can still change.
+  const rows = () => children.map((row, index) => guard([index < children.length - 1 || row, context], () => blockView(row, context)));
   const dir = directionOf(firstText(tree));
   const alignment = String(token.attrGet("style") ?? "").replace("text-align:", "");
   switch (token.type) {
@@ -54,9 +56,9 @@ export function blockView(tree: Tree, context: Context): unknown {
     case "heading_open":
       return html`<p role="heading" aria-level=${token.tag[1]!} dir=${dir}>${inside()}</p>`;
     case "bullet_list_open":
-      return html`<ul dir=${dir}>${inside()}</ul>`;
+      return html`<ul dir=${dir}>${rows()}</ul>`;
     case "ordered_list_open":
-      return html`<ol dir=${dir} start=${token.attrGet("start") ?? 1}>${inside()}</ol>`;
+      return html`<ol dir=${dir} start=${token.attrGet("start") ?? 1}>${rows()}</ol>`;
     case "list_item_open":
       return item(tree, context);
     case "blockquote_open":
@@ -66,7 +68,7 @@ export function blockView(tree: Tree, context: Context): unknown {
     case "thead_open":
       return html`<thead>${inside()}</thead>`;
     case "tbody_open":
-      return html`<tbody>${inside()}</tbody>`;
+      return html`<tbody>${rows()}</tbody>`;
     case "tr_open":
       return html`<tr>${inside()}</tr>`;
     case "th_open":

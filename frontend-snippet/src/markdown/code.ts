@@ -6,9 +6,9 @@ import { copyButton } from "../chat/copy.js";
 import type { Strings } from "../chat/strings.js";
 import { withExtra } from "./extras.js";
 
-const PIECE = 2000;
+const PIECE = 1000;
 /** A string or comment that is longer than this loses its colour midway. */
-const LONGEST_COLOURED = 8000;
+const LONGEST_COLOURED = 3000;
 
 /** A blank line is the least likely to be inside a string or a comment. */
 function pieceEnd(code: string, start: number): number {

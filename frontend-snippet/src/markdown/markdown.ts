@@ -10,6 +10,10 @@ import { mendEnd, withoutLastMarkers } from "./unfinished.js";
 
 /** Text arrives in bursts, and each frame reveals this share of what is waiting. */
 const REVEAL = 0.2;
+/** The first frames also load fonts and compile code, so they take on less. */
+const FIRST_BURST = 100;
+/** Blocks are passed over so many at a time, once the last of them has settled. */
+const GROUP = 32;
 /** A drawing that takes long is followed by a rest of so many times as long. */
 const REST = 4;
 
@@ -41,7 +45,7 @@ export class MarkdownElement extends HTMLElement {
     if (!isResting) {
       const waiting = this.#text.length - this.#shown.length;
       const isGradual = this.#isStreaming && !matchMedia("(prefers-reduced-motion)").matches;
-      this.#draw(this.#shown.length + (isGradual ? Math.ceil(waiting * REVEAL) : waiting));
+      this.#draw(this.#shown.length + (isGradual ? Math.ceil(Math.min(waiting, this.#shown.length + FIRST_BURST) * REVEAL) : waiting));
       this.#restsUntil = started + (performance.now() - started) * REST;
     }
     this.#frame = isResting || this.#shown.length < this.#text.length ? requestAnimationFrame(this.#reveal) : 0;
@@ -67,6 +71,9 @@ export class MarkdownElement extends HTMLElement {
       const settledLines = unsettled.split("\n", live.length === 2 ? live[0]!.token.map![0] : 0);
       this.#settledLength += settledLines.reduce((sum, line) => sum + line.length + 1, 0);
     }
-    render([...this.#settled, ...live].map((block) => guard([block], () => blockView(block, context))), this);
+    const blocks = [...this.#settled, ...live];
+    const groups = Array.from({ length: Math.ceil(blocks.length / GROUP) }, (_, n) => blocks.slice(n * GROUP, (n + 1) * GROUP));
+    const view = (block: Tree) => guard([block], () => blockView(block, context));
+    render(groups.map((group) => guard([group.at(-1)], () => group.map(view))), this);
   }
 }
