@@ -1,16 +1,17 @@
 import { useSyncExternalStore } from "react";
-import { createRoot } from "react-dom/client";
 import { Chat } from "thinkwire-client";
 
-const chat = new Chat({ url: "/chat", channel: "main" });
+import { channel, Composer, show } from "./shared.jsx";
+
+const chat = new Chat({ url: "/chat", channel });
 
 function Runs() {
   const { runs } = useSyncExternalStore(chat.subscribe, chat.getSnapshot);
   return runs.map((run) => (
     <p key={run.id}>
-      {run.message?.text} ({run.status}): {run.steps.map((step) => step.text).join("")}
+      {run.message?.text} ({run.status}): {run.replies.map((reply) => reply.text).join(" ")}
     </p>
   ));
 }
 
-createRoot(document.getElementById("own-client")).render(<Runs />);
+show(<><Runs /><Composer onSend={(text) => chat.send(text)} /></>);

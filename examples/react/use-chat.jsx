@@ -1,56 +1,49 @@
 import { useChat } from "@ai-sdk/react";
-import { DefaultChatTransport, lastAssistantMessageIsCompleteWithToolCalls } from "ai";
-import { createRoot } from "react-dom/client";
+import { getToolName, isToolUIPart } from "ai";
 
-const id = "main";
-const transport = new DefaultChatTransport({ api: "/chat/ai-sdk", resumeStreamIsReplay: true });
+import { chatOptions } from "./ai-sdk.js";
+import { Actions, Approval, Composer, dataUrl, Question, show, Sources } from "./shared.jsx";
 
-// `stop()` would only hang up, and a closed connection never stops a run.
-const cancel = () =>
-  fetch(`/chat/channels/${id}/cancel`, { method: "POST", headers: { "Content-Type": "application/json" }, body: "{}" });
+const options = await chatOptions();
 
-/** Earlier turns come from the transcript. `resume` replays one that is unfinished. */
-async function earlierMessages() {
-  const { runs } = await (await fetch(`/chat/channels/${id}`)).json();
-  const message = (id, role, text) => (text ? [{ id, role, parts: [{ type: "text", text }] }] : []);
-  return runs.flatMap((run) => [
-    ...message(run.message?.id, "user", run.message?.text),
-    ...message(run.id, "assistant", run.ended_at && run.status !== "paused" && run.replies.map(({ text }) => text).join("\n\n")),
-  ]);
+function Part({ part, chat }) {
+  if (part.type === "text") return <p>{part.text}</p>;
+  if (part.type === "file") return <a href={part.url}>{part.filename}</a>;
+  if (part.type.startsWith("source-")) return <Sources sources={[part]} />;
+  if (!isToolUIPart(part)) return null;
+  const [tool, { toolCallId, input, state }] = [getToolName(part), part];
+  if (state === "approval-requested") {
+    return <Approval name={tool} args={input} onDecide={(approved) => chat.addToolApprovalResponse({ id: part.approval.id, approved })} />;
+  }
+  if (tool === "ask_user" && state === "input-available") {
+    return <Question {...input} onAnswer={(output) => chat.addToolOutput({ tool, toolCallId, output })} />;
+  }
+  return <p><small>Tool: {tool}</small></p>;
 }
 
-function QuestionCard({ part: { input, output, state, toolCallId }, addToolOutput }) {
-  const answer = (output) => addToolOutput({ tool: "ask_user", toolCallId, output });
-  return (
-    <fieldset>
-      <legend>{input.question}</legend>
-      {state === "input-available"
-        ? input.choices?.map((choice) => <button key={choice} onClick={() => answer(choice)}>{choice}</button>)
-        : output}
-    </fieldset>
-  );
-}
-
-function App({ earlier }) {
-  const { messages, sendMessage, addToolOutput, status } = useChat({
-    id,
-    transport,
-    messages: earlier,
-    resume: true,
-    sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls, // Without it, no answer is sent.
-  });
-  const show = (part, key) =>
-    part.type === "tool-ask_user" ? <QuestionCard key={key} part={part} addToolOutput={addToolOutput} />
-    : part.type === "text" && <p key={key}>{part.text}</p>;
+function App() {
+  const chat = useChat(options);
+  const send = async (text, files) => {
+    const asPart = async (file) => ({ type: "file", filename: file.name, mediaType: file.type, url: await dataUrl(file) });
+    await chat.sendMessage({ text, files: await Promise.all(files.map(asPart)) });
+  };
+  const error = chat.error?.message;
   return (
     <>
-      {messages.map((message) => <div key={message.id}>{message.parts.map(show)}</div>)}
-      <form action={(form) => void sendMessage({ text: form.get("text") })}>
-        <input name="text" aria-label="Message" required />
-        {status === "streaming" ? <button type="button" onClick={cancel}>Stop</button> : <button>Send</button>}
-      </form>
+      {chat.messages.map(({ id, role, parts, metadata }) => (
+        <div key={id} className={role}>
+          {parts.map((part, index) => <Part key={index} part={part} chat={chat} />)}
+          {metadata?.error && <p role="alert">{metadata.error}</p>}
+          {role === "user" && (
+            <Actions text={parts.at(-1).text} onEdit={(text) => chat.sendMessage({ text, messageId: id })}
+              onRegenerate={() => chat.regenerate({ messageId: id })} />
+          )}
+        </div>
+      ))}
+      {error && error !== chat.messages.at(-1)?.metadata?.error && <p role="alert">{error}</p>}
+      <Composer onSend={send} onStop={chat.status === "streaming" && chat.stop} />
     </>
   );
 }
 
-earlierMessages().then((earlier) => createRoot(document.getElementById("use-chat")).render(<App earlier={earlier} />));
+show(<App />);

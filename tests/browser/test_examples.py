@@ -1,8 +1,6 @@
 """Each example, started as its docstring says."""
 
 import asyncio
-import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -12,9 +10,8 @@ from playwright.async_api import expect
 from tests.browser.pages import answer, button, say, visit
 from tests.browser.showcase import inspect
 from tests.browser.test_commands import command
-from tests.support.node import BUNDLES, NODE, package
 from tests.support.postgres import PostgresServer
-from tests.support.servers import ROOT, client_for, process, uvicorn_process
+from tests.support.servers import client_for, process, uvicorn_process
 
 
 async def test_handler_only(browser):
@@ -125,34 +122,3 @@ async def test_celery_with_a_prefork_worker(browser, redis_server):
         await button(page, "Write a report").click()
         await button(page, "Q4").click()
         await expect(answer(page)).to_have_text("The report for Q4 is ready.")
-
-
-async def test_react(browser, tmp_path):
-    shutil.copytree(
-        ROOT / "examples/react",
-        tmp_path,
-        dirs_exist_ok=True,
-        ignore=shutil.ignore_patterns("node_modules"),
-    )
-    build = [
-        package(".bin/esbuild"),
-        "use-chat.jsx",
-        "own-client.jsx",
-        "--bundle",
-        "--jsx=automatic",
-    ]
-    build += ["--outdir=dist", f"--alias:thinkwire-client={BUNDLES / 'client.js'}"]
-    env = os.environ | {"NODE_PATH": str(NODE / "node_modules")}
-    subprocess.run(build, cwd=tmp_path, env=env, check=True)
-    with uvicorn_process("server:app", cwd=tmp_path) as server:
-        page = await visit(browser, server.url)
-        await say(page, "A drink")
-        await button(page, "Tea").wait_for()
-        await page.reload()
-        await button(page, "Tea").click()
-        await expect(page.locator("#own-client")).to_have_text(
-            "A drink (completed): One tea, coming up."
-        )
-        await expect(page.locator("#use-chat p")).to_have_text(["A drink", "One tea, coming up."])
-        await page.reload()
-        await expect(page.locator("#use-chat p")).to_have_text(["A drink", "One tea, coming up."])

@@ -62,6 +62,10 @@ def browser_session(request: Request) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()[:32]
 
 
+def has_new_session(request: Request) -> bool:
+    return _NEW_COOKIE in request.scope
+
+
 def set_session_cookie(request: Request, response: Response) -> None:
     if secret := request.scope.get(_NEW_COOKIE):
         secure = request.url.scheme == "https"

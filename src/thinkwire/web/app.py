@@ -27,6 +27,7 @@ from thinkwire.web.access import (
 from thinkwire.web.agents import Agent, TurnHook
 from thinkwire.web.bodies import BODY_BYTES, ChatRequest
 from thinkwire.web.channels import ChannelRoutes
+from thinkwire.web.protocols.langgraph.routes import LangGraphRoutes
 from thinkwire.web.protocols.routes import ProtocolRoutes
 from thinkwire.web.refusals import refuse
 
@@ -76,6 +77,7 @@ def create_app(
     hub.note_app(has_users=user is not None)
     channels = ChannelRoutes(hub, access, caller, heartbeat)
     protocols = ProtocolRoutes(channels)
+    langgraph = LangGraphRoutes(channels)
 
     def start_upkeep() -> None:
         if caller:
@@ -119,10 +121,22 @@ def create_app(
         ("PATCH", "/channels/{id}", guarded("send", channels.rename)),
         ("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
         ("GET", "/channels", channels.list),
-        ("POST", "/ag-ui", protocols.ag_ui),
-        ("POST", "/ai-sdk", protocols.ai_sdk),
-        ("GET", "/ai-sdk/{id}/stream", guarded("read", protocols.ai_sdk_resume)),
         *(("GET", f"/{name}", pages.bundle) for name in _BUNDLES),
+    ]
+
+    thread = "/langgraph/threads/{id}"
+    foreign: list[tuple[str, str, Endpoint]] = [
+        ("POST", "/ag-ui", protocols.ag_ui),
+        ("GET", "/ag-ui/{id}/messages", guarded("read", protocols.ag_ui_messages)),
+        ("GET", "/ag-ui/{id}/stream", guarded("read", protocols.ag_ui_resume)),
+        ("POST", "/ai-sdk", protocols.ai_sdk),
+        ("GET", "/ai-sdk/{id}/messages", guarded("read", protocols.ai_sdk_messages)),
+        ("GET", "/ai-sdk/{id}/stream", guarded("read", protocols.ai_sdk_resume)),
+        ("POST", f"{thread}/commands", guarded("read", langgraph.command, langgraph.body_limit)),
+        ("POST", f"{thread}/stream/events", guarded("read", langgraph.events)),
+        ("GET", f"{thread}/state", guarded("read", langgraph.state)),
+        ("POST", f"{thread}/history", guarded("read", langgraph.history)),
+        ("POST", f"{thread}/runs/{{run_id}}/cancel", guarded("cancel", langgraph.cancel)),
     ]
 
     @asynccontextmanager
@@ -136,19 +150,29 @@ def create_app(
     if asyncio._get_running_loop():
         start_upkeep()
     routes = [route(method, path, with_upkeep(endpoint)) for method, path, endpoint in endpoints]
+    routes += [
+        route(m, path, with_upkeep(endpoint), is_foreign=True) for m, path, endpoint in foreign
+    ]
     return application(routes, lifespan)
 
 
-def route(method: str, path: str, endpoint: Endpoint) -> Route:
+def route(method: str, path: str, endpoint: Endpoint, *, is_foreign: bool = False) -> Route:
     async def respond(request: Request) -> Response:
         try:
             response = await endpoint(ChatRequest(request.scope, request.receive))
         except Exception as exception:
-            response = refuse(exception)
+            response = refuse(exception, as_sentence=is_foreign and _is_a_plain_fetch(request))
         set_session_cookie(request, response)
         return response
 
     return Route(path, respond, methods=[method], name=f"{method} {path}")
+
+
+def _is_a_plain_fetch(request: Request) -> bool:
+    """The foreign clients make those, and show a refusal's body to the user as it is."""
+    headers = request.headers
+    is_fetch = "sec-fetch-mode" in headers or "origin" in headers
+    return is_fetch and "application/json" not in headers.get("accept", "")
 
 
 def application(routes: list[Route], lifespan: Lifespan[Starlette] | None = None) -> Starlette:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
 from thinkwire import errors
 from thinkwire import events as ev
@@ -78,12 +78,15 @@ async def _pieces_of(transcript: Transcript, more: dict[str, object]) -> AsyncIt
     yield bytes(piece + b"]}")
 
 
-def refuse(exception: Exception) -> Response:
-    refusal = _as_refusal(exception)
+def refuse(exception: Exception, *, as_sentence: bool = False) -> Response:
+    refusal = as_refusal(exception)
     error: dict[str, object] = {"code": refusal.code, "message": str(refusal)}
     if isinstance(exception, errors.InvalidAnswer):
         error["fields"] = exception.fields
     response = json_response({"error": error}, refusal.status)
+    if as_sentence:
+        headers = _JSON_HEADERS | {"Thinkwire-Error": refusal.code}
+        response = PlainTextResponse(str(refusal), refusal.status, headers)
     if refusal.status in (429, 503):
         response.headers["Retry-After"] = "1"
     if isinstance(exception, HTTPException):
@@ -91,7 +94,7 @@ def refuse(exception: Exception) -> Response:
     return response
 
 
-def _as_refusal(exception: Exception) -> Refusal:
+def as_refusal(exception: Exception) -> Refusal:
     # What a store says may name a host or a path, so that goes to the log alone.
     match exception:
         case Refusal():

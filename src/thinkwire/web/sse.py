@@ -130,31 +130,57 @@ class EventStream(EventSourceResponse):
         self._reader.interrupt()
 
 
+class AccessClock:
+    """How long ago a stream's access was checked."""
+
+    def __init__(self) -> None:
+        self._checked_at = time.monotonic()
+        self._share = random.uniform(0.8, 1)  # So that streams don't all end together.
+
+    @property
+    def is_fresh(self) -> bool:
+        return self._age <= ACCESS_SECONDS
+
+    @property
+    def is_aging(self) -> bool:
+        return self._age > ACCESS_SECONDS * self._share * 0.75
+
+    @property
+    def is_over(self) -> bool:
+        return self._age >= LIFETIME_SECONDS * self._share
+
+    @property
+    def _age(self) -> float:
+        return time.monotonic() - self._checked_at
+
+
 class _NativeEncoder:
     """The log's own events, for as long as the check of access is fresh enough."""
 
     def __init__(self, reader: Reader, *, until_idle: bool) -> None:
         self._reader = reader
         self._until_idle = until_idle
-        self._checked_at = time.monotonic()
-        self._ends_at = self._checked_at + LIFETIME_SECONDS * random.uniform(0.8, 1)
+        self._access = AccessClock()
+        self._is_outdated = False
 
     def encode(self, batches: list[Batch]) -> bytes:
         is_fresh = self.has_fresh_access()
         frames = []
         for batch in batches:
             if not is_fresh and batch.starts_a_run():
-                self._ends_at = 0
+                self._is_outdated = True
                 frames.append(_RECONNECT_AT_ONCE)
                 break
             frames.append(batch.frames())
         return b"".join(frames)
 
     def is_over(self) -> bool:
-        return time.monotonic() >= self._ends_at or (self._until_idle and self._reader.is_idle)
+        return (
+            self._is_outdated or self._access.is_over or (self._until_idle and self._reader.is_idle)
+        )
 
     def has_fresh_access(self) -> bool:
-        return time.monotonic() <= self._checked_at + ACCESS_SECONDS
+        return self._access.is_fresh
 
     def send_elsewhere(self) -> bytes:
         return _RECONNECT_SOON

@@ -1,24 +1,17 @@
 """AG-UI 1.0. Each response is one of its runs, and a question ends it with an interrupt."""
 
 import re
-from decimal import Decimal
-from functools import partial
-from itertools import chain, repeat, takewhile
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from thinkwire import events as ev
-from thinkwire.web.protocols.submissions import (
-    Part,
-    Submission,
-    decision,
-    decode_answer,
-    user_message,
-)
+from thinkwire.web.protocols.ag_ui_requests import decode_messages
 from thinkwire.web.protocols.translator import (
+    Chunk,
     TranslatedStep,
     Translator,
     call_of,
@@ -38,88 +31,26 @@ _APPROVAL_SCHEMA = {
 }
 
 
-class _Message(Struct, gc=False):
-    """The rest of a message stays undecoded, since a body may hold a very long conversation."""
-
-    id: str
-    role: str
-    content: Raw = Raw(b'""')
-
-
-class _Resume(Struct, rename="camel", gc=False):
-    interrupt_id: str
-    status: Literal["resolved", "cancelled"]
-    payload: Raw = Raw()
-
-
-class Request(Struct, rename="camel"):
-    thread_id: str
-    run_id: str
-    messages: Raw
-    resume: list[_Resume] | None = None
-    forwarded_props: dict[str, Raw] | None = None
-
-
-_decode_messages = msgspec.json.Decoder(list[_Message]).decode
-
-
-def read(request: Request) -> tuple[Submission, "AgUi"]:
-    messages = _decode_messages(request.messages)
-    since_user = list(takewhile(lambda message: message.role != "user", reversed(messages)))
-    translator = AgUi(request, [message.id for message in since_user])
-    resume = request.resume or []
-    # The client won't send a new message without also cancelling what is open.
-    moves_on = not since_user and all(entry.status == "cancelled" for entry in resume)
-    if (resume and not moves_on) or len(since_user) == len(messages):
-        return Submission(
-            answers={e.interrupt_id: partial(_answer_in, e) for e in resume}
-        ), translator
-    newest = messages[-len(since_user) - 1]
-    content = msgspec.json.decode(newest.content, type=str | list[Part])
-    return user_message(newest.id, content, request.forwarded_props or {}), translator
-
-
-def _answer_in(entry: _Resume) -> Any:
-    return decode_answer(entry.payload) if entry.status == "resolved" else None
-
-
-def answer_to(question: ev.ClarificationRequest, payload: Any) -> Any:
-    """An approval may come in this protocol's form, or as LangChain's own decision."""
-    if question.kind != "approval" or not isinstance(payload, dict):
-        return payload
-    if payload.get("approved") is True and payload.get("editedArgs") is not None:
-        return {
-            "type": "edit",
-            "edited_action": {"args": _unrounded(payload["editedArgs"], question.data["args"])},
-        }
-    if isinstance(payload.get("approved"), bool):
-        return decision(payload["approved"], payload.get("reason"))
-    return payload
-
-
-def _unrounded(edited: Any, original: Any) -> Any:
-    """Its clients round a long integer as they read it, so what they send back is no edit."""
-    if isinstance(edited, dict) and isinstance(original, dict):
-        return {key: _unrounded(value, original.get(key)) for key, value in edited.items()}
-    if isinstance(edited, list) and isinstance(original, list):
-        return list(map(_unrounded, edited, chain(original, repeat(None))))
-    is_long = isinstance(original, int) and abs(original) > 2**53
-    is_echo = (
-        is_long
-        and type(edited) in (int, float)
-        and Decimal(repr(float(original))) == Decimal(repr(edited))
-    )
-    return original if is_echo else edited
-
-
 class AgUi(Translator):
     """The only way to take a message back is a snapshot of all the others, so it keeps a copy."""
 
-    def __init__(self, request: Request, since_user: list[str]) -> None:
-        """`since_user` has the ids of the client's messages that follow its user's last."""
+    def __init__(
+        self,
+        thread_id: str = "",
+        run_id: str = "",
+        given: Raw = Raw(b"[]"),
+        since_user: Sequence[str] = (),
+        *,
+        sends_given: bool = False,
+    ) -> None:
+        """With `sends_given`, the client holds nothing yet.
+
+        `since_user` has the ids of the client's messages that follow its user's last.
+        """
         super().__init__()
-        self._ids = {"threadId": request.thread_id, "runId": request.run_id}
-        self._given = request.messages.copy()
+        self._ids = {"threadId": thread_id, "runId": run_id}
+        self._sends_given = sends_given
+        self._given = given.copy()
         """What the client held when it sent the request. Decoded only to take something back."""
         self._since_user = since_user
         self._taken_back: set[str] = set()
@@ -131,19 +62,35 @@ class AgUi(Translator):
         self._awaiting_result: dict[str, str | None] = {}
         self._cuts = 0
 
+    def history(self) -> list[Chunk]:
+        ours = list(map(_joined, self._messages.values()))
+        if self.message is None:
+            return ours
+        content: str | list[Chunk] = self.message.text
+        if files := self.users_files():
+            content = [{"type": "text", "text": self.message.text}, *map(_file_part, files)]
+        return [{"id": self.message.id, "role": "user", "content": content}, *ours]
+
+    def say_nothing(self) -> None:
+        """Be a whole run that adds no message."""
+        self.on_response_start()
+        self.end(ev.RunEnd(run_id="", status="completed"))
+
     def on_response_start(self) -> None:
         self.send({"type": "RUN_STARTED", **self._ids, "protocolVersion": "1.0"})
+        if self._sends_given:
+            self.send({"type": "MESSAGES_SNAPSHOT", "messages": self._given})
         self._messages = {}
         self._taken_back = set()
         if not self._cuts:
             # After a dropped connection, the client holds part of what is about to be replayed.
             self._take_back(self._since_user)
 
-    def _take_back(self, message_ids: list[str]) -> None:
+    def _take_back(self, message_ids: Sequence[str]) -> None:
         if not message_ids or self.is_silent:
             return
         given = zip(
-            _decode_messages(self._given),
+            decode_messages(self._given),
             msgspec.json.decode(self._given, type=list[Raw]),
             strict=True,
         )
@@ -155,14 +102,16 @@ class AgUi(Translator):
         for key in taken:
             self._taken_back.add(key)
             self._messages.pop(key, None)
+            if taken[key][0] == "activity":
+                self._send_activity(key, "withdrawn", {})
         if taken:
-            # The client keeps reasoning that a snapshot merely leaves out.
+            # The client keeps the activities and the reasoning that a snapshot merely leaves out.
             blanked = [
                 {"id": key, "role": role, "content": ""}
                 for key, (role, _) in taken.items()
                 if role == "reasoning"
             ]
-            kept = [_on_one_line(message) for _, message in held.values()]
+            kept = [_on_one_line(message) for role, message in held.values() if role != "activity"]
             self.send({"type": "MESSAGES_SNAPSHOT", "messages": kept + blanked})
 
     def _keep(self, message_id: str, role: str, agent: str | None, **fields: Any) -> dict[str, Any]:
@@ -267,13 +216,20 @@ class AgUi(Translator):
         self, step: TranslatedStep | None, event: ev.Progress | ev.Custom | ev.RunWarning
     ) -> None:
         if isinstance(event, ev.Progress):
-            activity = {"activityType": "progress", "content": {"text": event.text}}
-            message_id = f"{step.call_id if step else self.run_id}-progress"
-            self.send({"type": "ACTIVITY_SNAPSHOT", "messageId": message_id, **activity})
+            self._add_activity(step.call_id if step else self.run_id, "progress", text=event.text)
         elif isinstance(event, ev.Custom):
             self._send_custom(event.name, {} if event.data is None else event.data)
         else:
             self._send_custom("warning", ev.Error(event.code, event.message))
+
+    def _add_activity(self, owner: str, kind: str, **content: Any) -> None:
+        """Unlike a custom event, it is a message, and so is there after a reload."""
+        self._keep(f"{owner}-{kind}", "activity", None, activityType=kind, content=content)
+        self._send_activity(f"{owner}-{kind}", kind, content)
+
+    def _send_activity(self, message_id: str, kind: str, content: Chunk) -> None:
+        activity = {"messageId": message_id, "activityType": kind, "content": content}
+        self.send({"type": "ACTIVITY_SNAPSHOT", **activity})
 
     def _send_custom(self, name: str, value: Any) -> None:
         self.send({"type": "CUSTOM", "name": name, "value": value})
@@ -309,6 +265,8 @@ class AgUi(Translator):
     def on_extras(self, reply: ev.Reply) -> None:
         if not reply.text:  # Stock front ends show no custom events, and the turn would be blank.
             self.on_text(reply.reply_id, _as_markdown(reply))
+        if reply.sources:
+            self._add_activity(reply.reply_id, "sources", sources=reply.sources)
         self._send_custom(reply.type, msgspec.structs.replace(reply, cursor=None, text=None))
 
     def on_withdrawn(self, ids: set[str]) -> None:
@@ -321,6 +279,7 @@ class AgUi(Translator):
 
     def on_run_end(self, end: ev.RunEnd) -> None:
         if end.error:
+            self._add_activity(self.run_id, "error", message=failure_message(end))
             self.send(
                 {"type": "RUN_ERROR", "message": failure_message(end), "code": end.error.code}
             )
@@ -350,6 +309,15 @@ def _agent_of(step: TranslatedStep | None) -> str | None:
     while step and not _is_agent(step):
         step = step.parent
     return step.call_id if step else None
+
+
+def _file_part(file: ev.File) -> Chunk:
+    kind = (file.media_type or "").partition("/")[0]
+    return {
+        "type": kind if kind in ("image", "audio", "video") else "document",
+        "source": {"type": "url", "value": file.url, "mimeType": file.media_type},
+        "metadata": {"filename": file.name},
+    }
 
 
 def _as_markdown(reply: ev.Reply) -> str:

@@ -9,20 +9,24 @@ import msgspec
 from msgspec import Raw, Struct
 
 from thinkwire import events as ev
+from thinkwire.web.protocols.ai_sdk_parts import message_from
 from thinkwire.web.protocols.submissions import (
-    Part,
     Submission,
     decision,
     decode_answer,
+    unless_empty,
     user_message,
 )
 from thinkwire.web.protocols.translator import (
+    Chunk,
     TranslatedStep,
     Translator,
+    asked_in,
     call_of,
     failure_message,
     failure_of,
     output_of,
+    present,
 )
 
 _OWN_FIELDS = ("id", "messages", "trigger", "messageId")
@@ -38,6 +42,7 @@ class _Message(Struct, gc=False):
     role: str
     parts: Raw
     """Undecoded, since a body may hold a very long conversation."""
+    metadata: Raw = Raw()
 
 
 class _Approval(Struct, gc=False):
@@ -64,9 +69,10 @@ class Request(Struct, rename="camel"):
         """`fields` are all of the body's, among which the transport puts the app's own."""
         last = self.messages[-1] if self.messages else _Message("", "", Raw(b"[]"))
         if last.role == "user":
-            parts = msgspec.json.decode(last.parts, type=list[Part])
-            extras = {name: raw for name, raw in fields.items() if name not in _OWN_FIELDS}
-            sent = user_message(last.id, parts, extras)
+            system = [message.parts for message in self.messages if message.role == "system"]
+            extras = unless_empty(system_messages=ev.encode(system), message_metadata=last.metadata)
+            extras |= {name: raw for name, raw in fields.items() if name not in _OWN_FIELDS}
+            sent = user_message(last.id, last.parts, extras)
             sent.regenerates = self.trigger == "regenerate-message" and not sent.replaces
             if not sent.regenerates:
                 sent.replaces = sent.replaces or self.message_id
@@ -104,6 +110,17 @@ class AiSdk(Translator):
     def take(self) -> bytes:
         frames = super().take()
         return frames + b"data: [DONE]\n\n" if frames and self.is_over else frames
+
+    def history(self) -> list[Chunk]:
+        reply = message_from(self.take_chunks())
+        if self.message is None:
+            return [reply]
+        parts: list[Chunk] = [
+            {"type": "file", "url": file.url, "mediaType": file.media_type, "filename": file.name}
+            for file in self.users_files()
+        ]
+        parts += [{"type": "text", "text": self.message.text}] if self.message.text else []
+        return [{"id": self.message.id, "role": "user", "parts": parts}, reply]
 
     def _add(self, chunk: dict[str, Any], owner: str | None = None) -> None:
         if owner:
@@ -218,12 +235,7 @@ class AiSdk(Translator):
                 ids = {"approvalId": question_id, "toolCallId": question_id}
                 self._add({"type": "tool-approval-request", **ids, "reason": question.text})
             else:
-                more = {
-                    name: getattr(question, name)
-                    for name in ("choices", "schema", "data", "errors", "draft")
-                }
-                asked = {"question": question.text} | {k: v for k, v in more.items() if v}
-                call = {"toolCallId": question_id, "toolName": _ASK, "input": asked}
+                call = {"toolCallId": question_id, "toolName": _ASK, "input": asked_in(question)}
                 self._add({"type": "tool-input-available", **call})
 
     def on_waiting(self, questions: list[ev.ClarificationRequest]) -> None:
@@ -274,6 +286,9 @@ class AiSdk(Translator):
             self._add_output(call_id, "", None if end.status == "completed" else "Stopped.")
         self._leave_questions()
         self.send({"type": "finish-step"})
+        if end.status != "completed":  # Unlike the chunks below, this stays with the message.
+            ending = {"status": end.status, "error": end.error and failure_message(end)}
+            self.send({"type": "message-metadata", "messageMetadata": present(ending)})
         if end.error:
             self.send({"type": "error", "errorText": failure_message(end)})
         elif end.status == "cancelled":

@@ -1,10 +1,10 @@
-"""What AG-UI and the AI SDK have in common: one turn, cut into a response at each question.
+"""What the foreign protocols have in common: one turn, cut into a response at each question.
 
-Neither has a cursor, so a response that continues a turn replays it silently up to the question
+None has a cursor, so a response that continues a turn replays it silently up to the question
 that was answered. That works because every id and every cut follows from the events alone.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -12,6 +12,8 @@ from typing import Any
 import msgspec
 
 from thinkwire import events as ev
+
+Chunk = dict[str, Any]
 
 _GONE = ev.Error("channel_reset", "The conversation was deleted or lost while this was running.")
 _LEFT_OUT = "The assistant won't remember this message."
@@ -38,11 +40,13 @@ class Translator:
     """Subclasses write their protocol in the `on_*` hooks. No I/O."""
 
     headers: Mapping[str, str] = MappingProxyType({})
+    ends_at_questions = True
 
     def __init__(self) -> None:
         self.is_over = False
         self.run_id = ""
-        self._frames: list[bytes] = []
+        self.message: ev.Message | None = None
+        self._chunks: list[Chunk] = []
         self._runs: set[str] = set()
         self._steps: dict[str, TranslatedStep] = {}
         self._files_url = ""
@@ -81,12 +85,17 @@ class Translator:
 
     def send(self, chunk: dict[str, Any]) -> None:
         if not self.is_silent:
-            present = {key: value for key, value in chunk.items() if value is not None}
-            self._frames.append(b"data: %b\n\n" % ev.encode(present))
+            self._chunks.append(present(chunk))
+
+    def take_chunks(self) -> list[Chunk]:
+        chunks, self._chunks = self._chunks, []
+        return chunks
 
     def take(self) -> bytes:
-        frames, self._frames = self._frames, []
-        return b"".join(frames)
+        return frames_of(self.take_chunks())
+
+    def users_files(self) -> list[ev.File]:
+        return [self._with_url(file) for file in (self.message and self.message.files) or ()]
 
     def feed(self, event: ev.Event) -> None:
         if self.is_over:
@@ -100,6 +109,7 @@ class Translator:
             self.end(ev.RunEnd(run_id=self.run_id, status="failed", error=_GONE))
         elif isinstance(event, ev.RunStart) and event.resumes in self._runs:
             self._runs.add(event.run_id)
+            self.on_run_start()
         elif isinstance(event, ev.RunEvent) and event.run_id in self._runs:
             self._dispatch(event)
 
@@ -113,6 +123,9 @@ class Translator:
 
     def _dispatch(self, event: ev.RunEvent) -> None:
         match event:
+            case ev.RunStart():
+                self.message = event.message
+                self.on_run_start()
             case ev.StepStart():
                 self.on_step_start(self._begin(event))
             case ev.StepEnd() if step := self._steps.get(event.step_id):
@@ -133,7 +146,7 @@ class Translator:
             case ev.ClarificationResolved() if event.question_id not in self._closed:
                 self.on_resolved(self._questions[event.question_id], event)
             case ev.RunEnd() if event.interrupted:
-                pass  # The response goes on with the run that resumes it.
+                self.on_moving()
             case ev.RunEnd(status="paused"):
                 questions, self._pausing = self._pausing, []
                 self._cut(questions)
@@ -189,12 +202,22 @@ class Translator:
                 still_open.append(question)
         if still_open and self._silent_until is None:
             self.on_waiting(still_open)
-            self.is_over = True
+            self.is_over = self.ends_at_questions
         else:
             self.on_continue()
 
+    def history(self) -> list[Chunk]:
+        """The turn's messages, its user's first, as the client would now hold them."""
+        raise NotImplementedError
+
     def on_response_start(self) -> None:
         raise NotImplementedError
+
+    def on_moving(self) -> None:
+        """Its worker has gone. The response goes on with the run that resumes it."""
+
+    def on_run_start(self) -> None:
+        """Its first run has begun, or one that carries it on."""
 
     def on_step_start(self, step: TranslatedStep) -> None:
         raise NotImplementedError
@@ -241,6 +264,21 @@ class Translator:
 
     def on_run_end(self, end: ev.RunEnd) -> None:
         raise NotImplementedError
+
+
+def present(chunk: Chunk) -> Chunk:
+    return {key: value for key, value in chunk.items() if value is not None}
+
+
+def frames_of(chunks: Iterable[Chunk]) -> bytes:
+    return b"".join([b"data: %b\n\n" % ev.encode(chunk) for chunk in chunks])
+
+
+def asked_in(question: ev.ClarificationRequest) -> Chunk:
+    more = {
+        name: getattr(question, name) for name in ("choices", "schema", "data", "errors", "draft")
+    }
+    return {"question": question.text} | {name: value for name, value in more.items() if value}
 
 
 def failure_message(end: ev.RunEnd) -> str:

@@ -1,0 +1,1 @@
+"""LangChain's agent protocol, as `useStream` from `@langchain/react` speaks it."""
