@@ -201,6 +201,7 @@ CONTENDERS: dict[str, Callable[[str], ASGIApp]] = {
     "ag-ui-langgraph": ag_ui_langgraph,
     "thinkwire": lambda store: _thinkwire(store, make_agent()),
     "thinkwire-ag-ui": lambda store: _thinkwire(store, make_agent(checkpointer=InMemorySaver())),
+    "thinkwire-use-stream": lambda store: _thinkwire(store, make_agent()),
     "thinkwire-ai-sdk": lambda store: _thinkwire(store, make_agent()),
     "thinkwire-channels": lambda store: _thinkwire(store, Model(streaming=True, uses_tools=False)),
 }

@@ -22,7 +22,7 @@ from tests.support.redis import RedisServer
 from tests.support.servers import free_port, process
 
 CORES = sorted(os.sched_getaffinity(0))
-_LAST_FRAME = (b'"run_end"', b"RUN_FINISHED", b"[DONE]")
+_LAST_FRAME = (b"-lifecycle-completed", b'"run_end"', b"RUN_FINISHED", b"[DONE]")
 
 
 class Exchange(asyncio.Protocol):
@@ -82,6 +82,9 @@ def _text_in(line: bytes) -> str | None:
     event = json.loads(line[6:])
     if event.get("event") == "on_chat_model_stream":
         return str(event["data"]["chunk"]["content"])
+    if event.get("method") == "messages":
+        data = event["params"]["data"]
+        return (data.get("delta") or data.get("content") or {}).get("text")
     is_text = event.get("type") in ("token", "TEXT_MESSAGE_CONTENT", "text-delta")
     return event.get("text") or event.get("delta") if is_text else None
 
@@ -130,12 +133,27 @@ class Server:
         elif "ai-sdk" in self.name:
             parts = {"parts": [{"type": "text", "text": text}]}
             stream = await self.request("/ai-sdk", {"id": channel, "messages": [message | parts]})
+        elif "use-stream" in self.name:
+            stream = await self._turn_of_use_stream(channel, message | {"content": text})
         elif self.name == "langserve":
             value = {"messages": [{"role": "user", "content": text}]}
             stream = await self.request("/stream_events", {"input": value})
         else:
             stream = await self.request("/chat", {"text": text})
         return await stream.finish()
+
+    async def _turn_of_use_stream(self, channel: str, message: dict[str, str]) -> Exchange:
+        """That client keeps two streams open."""
+        thread = f"/langgraph/threads/{channel}"
+        channels = ["lifecycle", "input"]
+        watcher = await self.request(f"{thread}/stream/events", {"channels": channels})
+        root = {"channels": [*channels, "values", "messages", "tools"], "namespaces": [[]]}
+        stream = await self.request(f"{thread}/stream/events", root | {"depth": 1})
+        await stream.began.wait()
+        command = {"id": 1, "method": "run.start", "params": {"input": {"messages": [message]}}}
+        await self.fetch(f"{thread}/commands", command)
+        await watcher.finish()
+        return stream
 
 
 @asynccontextmanager

@@ -18,7 +18,7 @@ async def burst(scale: float) -> list[Row]:
         spent = await server.meter() - before
         return spent * 1e6 / sum(len(stream.arrivals(1000)) for stream in streams)
 
-    ours = ["thinkwire", "thinkwire-ag-ui", "thinkwire-ai-sdk"]
+    ours = ["thinkwire", "thinkwire-ag-ui", "thinkwire-ai-sdk", "thinkwire-use-stream"]
     async with field(
         "floor", "recipe", "astream", "langserve", "ag-ui-langgraph", *ours
     ) as servers:
@@ -29,7 +29,14 @@ async def burst(scale: float) -> list[Row]:
         ("Total CPU, burst: LangServe / ours", "2", ratio(s, "langserve", "thinkwire")),
         ("Total CPU, burst: ag-ui-langgraph / ours", "2", ratio(s, "ag-ui-langgraph", "thinkwire")),
         ("The same, through our `/ag-ui`", "2", ratio(s, "ag-ui-langgraph", "thinkwire-ag-ui")),
-        ("Total CPU, burst: our `/ai-sdk` / our own routes", "", ratio(s, ours[2], "thinkwire")),
+        *(
+            (
+                f"Total CPU, burst: `{route}` / our own routes",
+                "at most 1.15",
+                ratio(s, name, ours[0]),
+            )
+            for route, name in zip(("/ag-ui", "/ai-sdk", "/langgraph"), ours[1:], strict=True)
+        ),
     ]
 
 

@@ -52,6 +52,20 @@ def explode() -> str:
     raise OSError("MARK-exception")
 
 
+async def as_other_clients_get_it(client):
+    thread = "/langgraph/threads/c"
+    turn = (await client.get("/ai-sdk/c/messages")).json()[-1]["id"]
+    paths = ["/ai-sdk/c/messages", f"/ai-sdk/c/stream?turn={turn}", f"{thread}/state"]
+    texts = [(await client.get(p)).text for p in [*paths, "/ag-ui/c/messages", "/ag-ui/c/stream"]]
+    wanted = {"channels": ["values", "messages", "tools", "lifecycle", "input", "custom"]}
+    async with client.stream("POST", f"{thread}/stream/events", json=wanted) as response:
+        lines, opening = response.aiter_lines(), ""
+        while '"event":"failed"' not in opening:
+            opening += await anext(lines)
+        await lines.aclose()
+    return [*texts, opening]
+
+
 RESULTS = {"result", "code_query", "code_args", "inner_text"}
 
 
@@ -83,6 +97,10 @@ async def test_each_level_shows_its_markers_and_no_others(make_hub, detail, visi
         await send(client)
         await stream.until("run_end")
         everything = (await client.get("/channels/c")).text + await stored_bytes(hub)
+        translated = await as_other_clients_get_it(client)
+    assert all(
+        "vpn" in each and set(re.findall(r"MARK-(\w+)", each)) <= visible for each in translated
+    )
     assert set(re.findall(r"MARK-(\w+)", everything + wire(stream.events))) == visible
     assert of(stream.events, "tool_start")[0].args == {"query": "vpn"}
     if visible:

@@ -1,6 +1,6 @@
 // Plays a list of actions through AG-UI's own client, and prints what it ends up holding.
 import { HttpAgent } from "@ag-ui/client";
-import { given } from "./input.mjs";
+import { assertSameList, given } from "./input.mjs";
 import { cancel } from "./server.mjs";
 
 const agent = new HttpAgent({ url: `${given.url}/ag-ui`, threadId: "c" });
@@ -44,6 +44,12 @@ for (const { say, file, data, edit, regenerate, answer, approve, then } of given
   await run({ resume, forwardedProps: data }, then === "stop" ? cancel : undefined);
 }
 
+const history = await (await fetch(`${given.url}/ag-ui/c/messages`)).json();
+// What was taken back stays in the client as an empty message.
+const isShown = ({ content, activityType }) => content !== "" && activityType !== "withdrawn";
+const shown = (messages) => messages.filter(isShown).map((message) => (message.role === "user" ? message.id : message));
+if (!given.abandons) assertSameList(shown(history), shown(agent.messages));
+
 const of = (role) => agent.messages.filter((message) => message.role === role);
 const texts = (role) => of(role).map(({ content }) => content).filter(Boolean);
 const tools = of("assistant").flatMap(({ toolCalls = [] }) => toolCalls).map(({ id, function: call }) => ({
@@ -51,5 +57,5 @@ const tools = of("assistant").flatMap(({ toolCalls = [] }) => toolCalls).map(({ 
   args: JSON.parse(call.arguments),
   results: of("tool").filter(({ toolCallId }) => toolCallId === id).map(({ content }) => content),
 }));
-const progress = of("activity").map(({ content }) => content.text);
+const progress = of("activity").filter(({ activityType }) => activityType === "progress").map(({ content }) => content.text);
 console.log(JSON.stringify({ endings, texts: texts("assistant"), reasoning: texts("reasoning"), tools, progress, events }));

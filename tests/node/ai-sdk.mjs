@@ -2,7 +2,7 @@
 import assert from "node:assert";
 import { Chat } from "@ai-sdk/react";
 import * as ai from "ai";
-import { given, until } from "./input.mjs";
+import { assertSameList, given, until } from "./input.mjs";
 import { cancel } from "./server.mjs";
 
 const endings = [];
@@ -30,7 +30,7 @@ for (const { say, file, data, edit, regenerate, answer, approve, then } of given
   if (regenerate) void chat.regenerate();
   for (const part of (answer ?? approve) === undefined ? [] : chat.lastMessage.parts) {
     if (part.state === "approval-requested") {
-      await chat.addToolApprovalResponse({ id: part.approval.id, approved: approve, reason: "No." });
+      await chat.addToolApprovalResponse({ id: part.approval.id, approved: approve, reason: approve ? undefined : "No." });
     } else if (part.type === "tool-ask_user" && part.state === "input-available") {
       await chat.addToolOutput({ tool: "ask_user", toolCallId: part.toolCallId, output: answer });
     }
@@ -50,6 +50,10 @@ for (const { say, file, data, edit, regenerate, answer, approve, then } of given
     assert.deepEqual(JSON.parse(JSON.stringify(chat.messages)), JSON.parse(held));
   }
 }
+
+const history = await (await fetch(`${given.url}/ai-sdk/c/messages`)).json();
+const replies = (messages) => messages.flatMap(({ parts, ...rest }) => (rest.role === "user" ? rest.id : [rest, ...parts]));
+if (!given.abandons) assertSameList(replies(history), replies(chat.messages));
 
 assert(!parts().some(({ state }) => state === "streaming"));
 const texts = (type) => parts().filter((part) => part.type === type).map(({ text }) => text);

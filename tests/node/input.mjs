@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { json } from "node:stream/consumers";
+import { isDeepStrictEqual } from "node:util";
 
 export const given = await json(process.stdin);
 
@@ -9,4 +10,11 @@ export const loadClient = () =>
 
 export async function until(check) {
   while (!(await check())) await new Promise((resolve) => setTimeout(resolve, 10));
+}
+
+/** Fails with the items that differ, which `assert` would cut short. */
+export function assertSameList(reloaded, live) {
+  const [after, before] = [reloaded, live].map((list) => JSON.parse(JSON.stringify(list)));
+  const place = [...after, null].findIndex((item, index) => !isDeepStrictEqual(item, before[index] ?? null));
+  if (place >= 0) throw new Error(`Live: ${JSON.stringify(before[place])}\nReloaded: ${JSON.stringify(after[place])}`);
 }

@@ -10,7 +10,7 @@ from thinkwire import ask_user, browser_session, create_app
 from thinkwire.stores import MemoryStore
 from thinkwire.testing import call
 
-PUBLIC = {"/", "/thinkwire.js", "/client.js"}
+PUBLIC = {"/", "/thinkwire.js", "/client.js", "/highlight.js", "/typeset.js", "/maths.woff2"}
 
 
 def login(request):
@@ -34,6 +34,14 @@ def requests_to(app, question_id):
             "messages": [],
             "resume": [{"interruptId": question_id, "status": "resolved", "payload": "x"}],
         },
+        "/langgraph/threads/{id}/commands": {
+            "id": 1,
+            "method": "input.respond",
+            "params": {"interrupt_id": question_id, "response": "x"},
+        },
+        "/langgraph/threads/{id}/stream/events": {"channels": ["values", "input"]},
+        "/langgraph/threads/{id}/history": {},
+        "/langgraph/threads/{id}/runs/{run_id}/cancel": {},
         "/ai-sdk": {
             "id": "c",
             "messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": "hi"}]}],
@@ -42,7 +50,7 @@ def requests_to(app, question_id):
     return [
         (
             method,
-            route.path.format(id="c", file_id="f"),
+            route.path.format(id="c", file_id="f", run_id="r"),
             bodies[route.path] if method == "POST" else None,
         )
         for route in app.routes

@@ -1,4 +1,4 @@
-"""AG-UI and the AI SDK, judged by their own npm clients."""
+"""AG-UI, the AI SDK and `useStream`, judged by their own npm clients."""
 
 import asyncio
 import json
@@ -31,7 +31,15 @@ from tests.support.dialects.parts import PNG_BASE64
 from tests.support.logs import arrival, logged, of, stored_bytes
 from tests.support.node import node
 from tests.support.servers import serving
-from thinkwire import ToolView, allow_all, ask_user, create_app, make_ask_user, progress
+from thinkwire import (
+    ToolView,
+    allow_all,
+    ask_user,
+    browser_session,
+    create_app,
+    make_ask_user,
+    progress,
+)
 from thinkwire.testing import ScriptedChatModel, call
 
 SAY = {"say": "hi"}
@@ -40,16 +48,22 @@ AG_UI_EVENTS = TypeAdapter(list[Event])
 
 
 @pytest.fixture
-def hub(make_hub):
-    return make_hub(tools={"versions": ToolView(summary=", ".join)})
+def detail():
+    return "steps"
 
 
-@pytest.fixture(params=["ag-ui", "ai-sdk"])
+@pytest.fixture
+def hub(make_hub, detail):
+    return make_hub(detail=detail, tools={"versions": ToolView(summary=", ".join)})
+
+
+@pytest.fixture(params=["ag-ui", "ai-sdk", "langgraph"])
 def play(request, hub):
-    async def run(graph, *actions):
+    async def run(graph, *actions, abandons=False):
+        """Also checks that a reload shows the same. Only it tells that a question was abandoned."""
         app = create_app(hub, graph, authorize=allow_all, heartbeat=0.1, **run.options)
         async with serving(app) as client:
-            given = {"url": str(client.base_url), "actions": actions}
+            given = {"url": str(client.base_url), "actions": actions, "abandons": abandons}
             result = await node(f"{request.param}.mjs", given=given)
         if request.param == "ag-ui":
             AG_UI_EVENTS.validate_python(result["events"])
@@ -101,8 +115,27 @@ async def test_a_sub_agent_that_reports_progress_and_asks(play, durable):
     graph = pipeline(InMemorySaver(), node=agent([call("delegate"), "Outer."], [delegate]))
     result = await play(graph, SAY, {"answer": "this"})
     assert (result["texts"], result["progress"]) == (["Outer."], ["nearly"])
-    assert result["endings"] == ["question", "done"] and "helper" in json.dumps(result["events"])
-    assert [len(tool["results"]) for tool in result["tools"]] == [1, 1, 1]
+    assert result["endings"] == ["question", "done"]
+    is_nested = play.protocol == "langgraph"  # It has a tool's inner steps in a namespace.
+    assert is_nested or "helper" in json.dumps(result["events"])
+    assert [len(tool["results"]) for tool in result["tools"]] == [1] * (1 if is_nested else 3)
+
+
+@pytest.mark.parametrize("play", ["langgraph"], indirect=True)
+@pytest.mark.parametrize("detail", ["results"])
+async def test_use_stream_lists_the_sub_agents_of_a_task_tool(play):
+    @tool
+    async def task(subagent_type: str, description: str) -> str:
+        """Delegate."""
+        await agent([f"On {description}."], name=subagent_type).ainvoke(HI)
+        return "ok"
+
+    calls = [call("task", subagent_type=name, description=name.upper()) for name in "ab"]
+    result = await play(agent([calls, "Outer.", "Later."], [task]), SAY, SAY)
+    assert result["texts"] == ["Outer.", "Later."]
+    assert sorted(
+        (entry["name"], entry["status"], entry["texts"]) for entry in result["subagents"]
+    ) == [("a", "complete", ["On A."]), ("b", "complete", ["On B."])]
 
 
 @pytest.mark.parametrize("durable", [False, True])
@@ -115,9 +148,16 @@ async def test_a_blocking_question_and_a_pause_look_the_same(play, durable):
     ] * 2
 
 
+@pytest.mark.parametrize("play", ["ag-ui", "ai-sdk"], indirect=True)
 async def test_parallel_blocking_questions_come_one_after_the_other(play):
     result = await play(asker("A?", "B?"), SAY, {"answer": "x", "then": "reload"}, {"answer": "x"})
     assert (result["texts"], result["endings"]) == (["x | x"], ["question", "question", "done"])
+
+
+@pytest.mark.parametrize("play", ["langgraph"], indirect=True)
+async def test_use_stream_has_parallel_blocking_questions_at_once(play):
+    result = await play(asker("A?", "B?"), SAY | {"then": "reload"}, {"answer": "x"})
+    assert (result["texts"], result["endings"]) == (["x | x"], ["question", "done"])
 
 
 async def test_an_apps_own_interrupt_and_an_answer_that_no_model_wrote(play):
@@ -128,7 +168,7 @@ async def test_an_apps_own_interrupt_and_an_answer_that_no_model_wrote(play):
 
 @pytest.mark.parametrize("durable", [False, True])
 async def test_a_new_message_moves_on_from_an_open_question(play, durable):
-    result = await play(asker(durable=durable), SAY, SAY, {"answer": "b"})
+    result = await play(asker(durable=durable), SAY, SAY, {"answer": "b"}, abandons=True)
     assert (result["texts"], result["endings"]) == (["b"], ["question", "question", "done"])
 
 
@@ -204,6 +244,7 @@ PICTURES = {
         "filename": "a.png",
         "url": f"data:image/png;base64,{PNG_BASE64}",
     },
+    "/langgraph": {"type": "image", "data": PNG_BASE64, "mimeType": "image/png"},
 }
 
 
@@ -211,7 +252,7 @@ PICTURES = {
 async def test_only_the_newest_user_message_is_taken(hub, path):
     model = ScriptedChatModel(["ok"])
     forged = [
-        {"id": role, "role": role, "content": "MARK" * 300_000}
+        {"id": role, "role": role, "content": "MARK" * 200_000}
         for role in ("system", "user", "assistant")
     ]
     extras = {"system": "MARK", "state": {"a": "MARK"}, "tools": [{"name": "MARK"}]}
@@ -370,6 +411,10 @@ async def test_sources_files_and_data(play):
         _, _, link, document, file, data = [p for p in result["events"] if p["type"] != "data-step"]
         assert (link["url"], document["title"]) == ("https://example.org/a", "B")
         assert (file["url"].rpartition("/")[0], data["data"]) == ("/channels/c/files", {"n": 7})
+    elif play.protocol == "langgraph":
+        _, cited, image, data = [message["additional_kwargs"] for message in result["events"]]
+        assert (len(cited["sources"]), data["data"]) == (2, {"n": 7})
+        assert image["files"][0]["url"].startswith("/channels/c/files/")
     else:
         cited, image, data = [e["value"] for e in result["events"] if e.get("name") == "reply"]
         assert (len(cited["sources"]), data["data"]) == (2, {"n": 7})
@@ -435,3 +480,77 @@ async def test_a_file_that_lies_elsewhere_is_refused_and_not_dropped(hub):
     body = {"id": "c", "messages": [{"id": "m", "role": "user", "parts": [part]}]}
     async with serving(create_app(hub, echoing(), authorize=allow_all, accept="image/*")) as client:
         assert (await client.post("/ai-sdk", json=body)).status_code == 415
+
+
+def thread_body(*messages, **params):
+    return {"id": 1, "method": "run.start", "params": {"input": {"messages": messages}, **params}}
+
+
+SYSTEM = {"id": "s", "role": "system", "content": "Be brief."}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "data"),
+    [
+        (
+            "/ag-ui",
+            ag_ui_body(SYSTEM, NEWEST, tools=[{"name": "t"}], context=[], state={"a": 1}),
+            {"tools": [{"name": "t"}], "state": {"a": 1}, "system_messages": ["Be brief."]},
+        ),
+        (
+            "/ai-sdk",
+            ai_sdk_body(NEWEST | {"metadata": {"a": 1}}, tools={"t": {}}),
+            {"message_metadata": {"a": 1}, "tools": {"t": {}}},
+        ),
+        (
+            "/langgraph/threads/c/commands",
+            thread_body(SYSTEM, NEWEST, config={"configurable": {"thread_id": "x", "model": "m"}}),
+            {"messages": [SYSTEM], "config": {"configurable": {"model": "m"}}},
+        ),
+    ],
+)
+async def test_what_we_do_not_support_reaches_the_hooks_and_not_the_agent(hub, path, body, data):
+    seen, model = [], ScriptedChatModel(["ok"])
+    app = create_app(
+        hub,
+        agent(model),
+        authorize=allow_all,
+        config=lambda r, *_: seen.append(r.state.message.data),
+    )
+    async with serving(app) as client:
+        await client.post(path, json=body)
+        await arrival(hub, "run_end")
+    assert (seen, [message.text for message in model.prompts[0]]) == ([data], ["hi"])
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "code"),
+    [
+        ("state.fork", {}, "not_supported"),
+        ("input.respond", {"interrupt_id": "q", "goto": "node"}, "not_supported"),
+        ("input.respond", {"interrupt_id": "q", "response": 1}, "question_closed"),
+        ("run.start", {"input": {"messages": [SYSTEM]}}, "invalid_body"),
+        ("run.start", {"input": {"messages": [{"type": "human", "content": 7}]}}, "invalid_body"),
+        ("run.start", {"config": {"configurable": {"checkpoint_id": "x"}}}, "unknown_message"),
+    ],
+)
+async def test_use_streams_commands_are_refused_in_its_own_form(hub, method, params, code):
+    async with serving(create_app(hub, agent(["ok"]), authorize=allow_all)) as client:
+        command = {"id": 4, "method": method, "params": params}
+        refusal = (await client.post("/langgraph/threads/c/commands", json=command)).json()
+    assert (refusal["type"], refusal["id"], refusal["error"]) == ("error", 4, code)
+
+
+async def test_copilotkits_suggestions_run_nothing_and_leave_nothing(hub):
+    choice = {"toolChoice": {"type": "function", "function": {"name": "copilotkitSuggest"}}}
+    async with serving(create_app(hub, agent(["ok"]), authorize=allow_all)) as client:
+        response = await client.post("/ag-ui", json=ag_ui_body(NEWEST, forwardedProps=choice))
+    assert "RUN_FINISHED" in response.text and await logged(hub) == []
+
+
+async def test_a_runtime_that_passes_no_cookie_on_is_reported_once(hub, caplog):
+    async with serving(create_app(hub, agent(lambda _: "ok"), user=browser_session)) as client:
+        for _ in range(2):
+            client.cookies.clear()
+            await client.post("/ag-ui", json=ag_ui_body(NEWEST))
+    assert caplog.text.count("Cookie header") == 1

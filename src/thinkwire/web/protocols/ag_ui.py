@@ -63,7 +63,13 @@ class AgUi(Translator):
         self._cuts = 0
 
     def history(self) -> list[Chunk]:
-        ours = list(map(_joined, self._messages.values()))
+        ours = []
+        for key, message in self._messages.items():
+            if message["role"] != "tool":
+                ours.append(_joined(message))
+            # The client puts a result right after its call.
+            if result := self._messages.get(f"{key.removesuffix('-call')}-result"):
+                ours.append(result)
         if self.message is None:
             return ours
         content: str | list[Chunk] = self.message.text

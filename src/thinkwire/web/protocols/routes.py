@@ -139,8 +139,9 @@ class ProtocolRoutes:
             # It paused, and nothing is going to resume it.
             status: ev.RunStatus = "completed" if now.is_paused else "cancelled"
             translator.end(ev.RunEnd(run_id=turn.run_id, status=status))
-        encoder = _Translating(translator)
-        response = EventStream(reader, translator.take(), encoder, self._native.stream_host(grant))
+        # A body may hold every file of the conversation.
+        host = self._native.stream_host(replace(grant, request=grant.request.without_body()))
+        response = EventStream(reader, translator.take(), _Translating(translator), host)
         response.headers.update(translator.headers)
         return response
 

@@ -104,9 +104,12 @@ class LangGraphRoutes:
             raise Refusal(404, "unknown_channel", "This thread has no messages yet.")
         questions = conversation.turns[-1].open_questions.values()
         interrupts = [{"id": q.question_id, "value": interrupt_value(q)} for q in questions]
+        # The client would take these for finished, and add nothing to them. The stream has them.
+        left_out = conversation.turns[-1].being_written if latest.is_unfinished else set()
+        messages = [message for message in conversation.history() if message["id"] not in left_out]
         return json_response(
             {
-                "values": {"messages": conversation.history()},
+                "values": {"messages": messages},
                 "next": ["agent"] if latest.is_unfinished else [],
                 "tasks": [{"id": latest.run_id, "name": "agent", "interrupts": interrupts}]
                 if interrupts

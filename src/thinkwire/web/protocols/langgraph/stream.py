@@ -69,6 +69,8 @@ class ThreadStream:
                 if isinstance(event, ev.RunStart | ev.Rewind):
                     events += self._news()
                 conversation.feed(event)
+                if isinstance(event, ev.ClarificationRequest):
+                    events += self._news()
                 self._is_outdated |= isinstance(event, ev.Reset)
             if conversation.turns:
                 self._settle(conversation.turns[-1], is_idle=batch.leaves_idle)

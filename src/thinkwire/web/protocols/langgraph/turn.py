@@ -31,13 +31,16 @@ class _Said:
     """The pieces of its text and of its reasoning, in the order that those began."""
     extras: Chunk = field(default_factory=dict)
     is_open: bool = True
+    is_assembling: bool = False
+    """Whether the client would add a piece to it. It stops at each change of the lifecycle."""
 
     def content(self) -> list[Chunk]:
         return [{"type": kind, kind: "".join(pieces)} for kind, pieces in self.blocks.items()]
 
     def as_message(self) -> Chunk:
-        # With these, the client takes it for the message that it has put together itself.
-        more = {"additional_kwargs": self.extras, "response_metadata": {"output_version": "v1"}}
+        # Without what the client adds to a message that it puts together, it would keep its own.
+        extras = {"namespace": self.namespace, "node": self.id, **self.extras}
+        more = {"additional_kwargs": extras, "response_metadata": {"output_version": "v1"}}
         return {"type": "ai", "id": self.id, "content": self.content(), **more}
 
 
@@ -68,6 +71,10 @@ class Turn(Translator):
     @property
     def namespaces(self) -> list[Namespace]:
         return list(self._items)
+
+    @property
+    def being_written(self) -> set[str]:
+        return {said.id for said in self._said.values() if said.is_open}
 
     def feed(self, event: ev.Event) -> None:
         self._offset = _offset_of(event) or self._offset
@@ -126,6 +133,10 @@ class Turn(Translator):
         if state == "running" and self.is_running:
             return
         event = self._once("lifecycle", ROOT, {"event": state, **more}, state)
+        for said in self._said.values():
+            if said.is_assembling:  # The client would drop one that no values have had.
+                said.is_assembling = False
+                self.changed.add(said.namespace)
         self._lifecycle = [event] if state == "running" else [*self._lifecycle[:1], event]
 
     def _keep(self, namespace: Namespace, message: Chunk) -> None:
@@ -140,6 +151,7 @@ class Turn(Translator):
             self._on_node(step, "started")
         elif call := call_of(step.start):
             name, args = call
+            self._items.get(namespace, {}).pop(_result_id(call_id, step.attempts - 1), None)
             calls = [{"type": "tool_call", "id": call_id, "name": name, "args": args}]
             self._keep(
                 namespace,
@@ -160,7 +172,12 @@ class Turn(Translator):
             result = {"tool_call_id": step.call_id, "status": "error" if failure else "success"}
             self._keep(
                 namespace,
-                {"type": "tool", "id": f"{step.call_id}-result", "content": content, **result},
+                {
+                    "type": "tool",
+                    "id": _result_id(step.call_id, step.attempts),
+                    "content": content,
+                    **result,
+                },
             )
             if failure:
                 self._on_tool(step, "tool-error", message=failure)
@@ -204,7 +221,7 @@ class Turn(Translator):
         kind = _BLOCKS[type(delta)]
         pieces = said.blocks.setdefault(kind, [])
         pieces.append(delta.text)
-        if len(pieces) == 1:
+        if len(pieces) == 1 or not said.is_assembling:
             self._send_whole(said)
         else:
             more = {"type": f"{kind}-delta", kind: delta.text}
@@ -216,6 +233,7 @@ class Turn(Translator):
         said = self._said[said_id] = _Said(said_id, namespace)
         self._items.setdefault(namespace, {})[said_id] = said
         self.withdrawn.pop(said_id, None)
+        self.changed.update([namespace] if self.open_questions else [])
         return said
 
     def _send_to(self, said: _Said, event: str, **fields: Any) -> None:
@@ -223,6 +241,7 @@ class Turn(Translator):
         self.send(self.event("messages", said.namespace, {"event": event, **fields}, node=said.id))
 
     def _send_whole(self, said: _Said) -> None:
+        said.is_assembling = said.is_open
         self._send_to(said, "message-start", role="ai", id=said.id)
         for index, block in enumerate(said.content()):
             self._send_to(said, "content-block-start", index=index, content=block)
@@ -234,7 +253,11 @@ class Turn(Translator):
             self.on_withdrawn({said_id})
         elif said := self._said.get(said_id):
             said.is_open = False
-            self._send_to(said, "message-finish")
+            if said.is_assembling:
+                self._send_to(said, "message-finish")
+            else:
+                self._send_whole(said)
+            said.is_assembling = False
             self.changed.add(said.namespace)
 
     def on_text(self, reply_id: str, text: str) -> None:
@@ -291,6 +314,11 @@ class Turn(Translator):
             self._keep(ROOT, {"type": "ai", "id": f"{self.run_id}-error", "content": "", **extras})
             self._set_lifecycle("failed", error=failure_message(end))
         elif end.status == "completed":
+            if said := [
+                said for said in self._said.values() if self._ending and not said.namespace
+            ]:
+                said[-1].extras["finish_reason"] = self.finish_reason
+                self.changed.add(ROOT)
             self.finish()
 
 
@@ -305,6 +333,11 @@ def interrupt_value(question: ev.ClarificationRequest) -> Chunk:
         ],
         "review_configs": [{"action_name": name, "allowed_decisions": allowed}],
     }
+
+
+def _result_id(call_id: str, attempt: int) -> str:
+    """The client would keep an earlier attempt's result, if it had the same id."""
+    return f"{call_id}-result-{attempt}"
 
 
 def _offset_of(event: ev.Event) -> int:
