@@ -156,6 +156,11 @@ export class Chat {
     return (await this.#act("GET", `/files/${encodeURIComponent(id)}`)).blob();
   }
 
+  /** Rates a run. A score of `null` takes that back. */
+  async feedback(runId: string, score: 1 | -1 | null, comment?: string): Promise<void> {
+    await this.#post("feedback", { run_id: runId, score, comment });
+  }
+
   async rename(title: string): Promise<void> {
     await this.#act("PATCH", "", { title });
   }

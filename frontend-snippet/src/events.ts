@@ -27,6 +27,15 @@ export interface Usage {
   input_tokens: number;
   output_tokens: number;
   total_tokens: number;
+  cache_read_tokens?: number;
+  cache_write_tokens?: number;
+  reasoning_tokens?: number;
+  estimated?: true;
+}
+
+export interface Feedback {
+  score: 1 | -1;
+  comment?: string;
 }
 
 export interface ToolCall {
@@ -139,7 +148,7 @@ export type Note =
   | InRun<"custom", { step_id?: string; name: string; data?: unknown }>;
 
 export type RunEvent =
-  | InRun<"run_start", { name?: string; message?: Message; resumes?: string; turn?: true }>
+  | InRun<"run_start", { name?: string; message?: Message; resumes?: string; turn?: true; trace_id?: string }>
   | InRun<"run_end", { status: RunStatus; answer?: string; usage?: Usage; error?: Failure; left_out?: true; interrupted?: Interruption }>
   | InRun<"reply", { reply_id: string; text?: string } & ReplyParts>
   | InRun<"withdrawn", { step_id?: string; reply_id?: string }>
@@ -156,4 +165,5 @@ export type ChannelEvent =
   | { type: "queued"; run_id: string; message: Message; ts: number }
   | { type: "unqueued"; message_id: string; reason: "started" | "withdrawn" | "lost"; ts: number }
   | { type: "rewind"; run_ids: string[]; ts: number }
+  | ({ type: "feedback"; run_id: string; ts: number } & Partial<Feedback>)
   | { type: "reset"; reason: string };

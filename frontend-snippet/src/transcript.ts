@@ -45,6 +45,9 @@ export interface Run {
   usage?: wire.Usage;
   error?: wire.Failure;
   turn?: true;
+  /** That of its latest run. */
+  trace_id?: string;
+  feedback?: wire.Feedback;
   /** The model failed on its message, so later prompts won't have it. */
   left_out?: true;
   /** It is paused because its worker has gone, and another will resume it. */
@@ -109,6 +112,9 @@ export class Fold {
       this.queued = [...this.queued, event.message];
     } else if (event.type === "unqueued") {
       this.queued = this.queued.filter(({ id }) => id !== event.message_id);
+    } else if (event.type === "feedback") {
+      const [{ score, comment }, place] = [event, this.#runPlaces.get(event.run_id)];
+      if (place !== undefined) this.#draft(place).feedback = score && { score, comment };
     } else if (event.type === "rewind") {
       const gone = new Set(event.run_ids);
       this.#load({ cursor, runs: this.#runs.filter(({ id }) => !gone.has(id)), queued: [...this.queued] });
@@ -176,6 +182,7 @@ export class Fold {
         run.status = "running";
         run.ended_at = run.interrupted = undefined;
         run.name ??= event.name;
+        run.trace_id = event.trace_id ?? run.trace_id;
         run.message ??= event.message;
         if (!run.message) run.turn ??= event.turn;
         break;
@@ -268,9 +275,9 @@ function follows(cursor: string, earlier: string): boolean {
 
 function plus(a?: wire.Usage, b?: wire.Usage): wire.Usage | undefined {
   if (!a || !b) return a ?? b;
-  return {
-    input_tokens: a.input_tokens + b.input_tokens,
-    output_tokens: a.output_tokens + b.output_tokens,
-    total_tokens: a.total_tokens + b.total_tokens,
-  };
+  const sum = { ...a, ...b };
+  for (const name of Object.keys(sum) as (keyof wire.Usage)[]) {
+    if (name !== "estimated") sum[name] = (a[name] ?? 0) + (b[name] ?? 0);
+  }
+  return sum;
 }

@@ -17,6 +17,7 @@ from thinkwire.errors import (
     TruncatedToolCall,
     UnknownChannel,
     UnknownQuestion,
+    UnknownRun,
 )
 from thinkwire.hub import Hub
 from thinkwire.runs.asking import aask, ask, ask_user, attach, emit, make_ask_user, progress
@@ -45,6 +46,7 @@ __all__ = [
     "TruncatedToolCall",
     "UnknownChannel",
     "UnknownQuestion",
+    "UnknownRun",
     "aask",
     "allow_all",
     "ask",

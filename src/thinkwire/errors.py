@@ -30,6 +30,14 @@ class QueueFull(ChannelBusy):
     pass
 
 
+class UnknownRun(LookupError):
+    """The conversation has no run with that id."""
+
+
+class InvalidFeedback(ValueError):
+    pass
+
+
 class UnknownChannel(LookupError):
     """Nothing has been said or run in this channel."""
 

@@ -17,6 +17,8 @@ else:
     # A later release may add values, so the decoder takes any.
     StepStatus = RunStatus = QuestionKind = Outcome = UnqueuedReason = Interruption = str
 
+Score = Literal[1, -1]
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
@@ -47,6 +49,13 @@ class Usage(JsonObject):
     input_tokens: int
     output_tokens: int
     total_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    """Both are part of the input."""
+    reasoning_tokens: int = 0
+    """Part of the output."""
+    estimated: bool = False
+    """The provider reported nothing for a call, as after a stop."""
 
     def plus(self, other: "Usage | None") -> "Usage":
         if other is None:
@@ -55,6 +64,10 @@ class Usage(JsonObject):
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.total_tokens + other.total_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.estimated or other.estimated,
         )
 
 
@@ -128,6 +141,15 @@ class Rewind(BaseEvent, tag="rewind", kw_only=True):
     ts: int = msgspec.field(default_factory=now_ms)
 
 
+class Feedback(BaseEvent, tag="feedback", kw_only=True):
+    """It replaces the run's earlier one. With no score, it takes that back."""
+
+    run_id: str
+    score: Score | None = None
+    comment: str | None = None
+    ts: int = msgspec.field(default_factory=now_ms)
+
+
 class RunEvent(BaseEvent, kw_only=True):
     run_id: str
     ts: int = msgspec.field(default_factory=now_ms)
@@ -139,6 +161,8 @@ class RunStart(RunEvent, tag="run_start", kw_only=True):
     resumes: str | None = None
     turn: bool = False
     """It is a turn although it has no message."""
+    trace_id: str | None = None
+    """In a background turn, the id of LangChain's root run."""
 
 
 class RunEnd(RunEvent, tag="run_end", kw_only=True):
@@ -295,6 +319,7 @@ _Known = (
     | Queued
     | Unqueued
     | Rewind
+    | Feedback
     | Reset
 )
 Event = _Known | Unknown

@@ -1,13 +1,10 @@
 """The front door."""
 
 import logging
-import re
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
-from uuid import UUID
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.types import Command
@@ -18,9 +15,10 @@ from thinkwire.capture.handler import StreamHandler
 from thinkwire.capture.visibility import Detail, ToolView, Visibility
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.ids import fresh_id
+from thinkwire.keys import User, channel_and_user, folder_for, key_of
 from thinkwire.log import files
 from thinkwire.log.batches import Batch
-from thinkwire.log.listing import ChannelList, list_channels
+from thinkwire.log.listing import ChannelList, all_channels, keys_in, list_channels
 from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
 from thinkwire.runs import transitions
@@ -28,6 +26,8 @@ from thinkwire.runs.answering import MakeJob, take_answer
 from thinkwire.runs.blocks import RunBlock
 from thinkwire.runs.erasing import erase_channel
 from thinkwire.runs.expiry import Expiry
+from thinkwire.runs.exporting import export_channel
+from thinkwire.runs.feedback import give_feedback
 from thinkwire.runs.handles import Run, new_handler
 from thinkwire.runs.history import Histories, read_transcript
 from thinkwire.runs.invoking import Job
@@ -35,7 +35,7 @@ from thinkwire.runs.latest_turn import LatestTurn, latest_turn
 from thinkwire.runs.lost import close_lost_runs
 from thinkwire.runs.messages import TurnMessage, WhenBusy
 from thinkwire.runs.pauses import resume_command
-from thinkwire.runs.runnables import checkpointer_of
+from thinkwire.runs.runnables import checkpointer_of, refuse_if_remote
 from thinkwire.runs.served import Arguments, SentMessage, ServedAgent
 from thinkwire.runs.turns import start_with_input
 from thinkwire.runs.worker import Worker
@@ -59,10 +59,6 @@ __all__ = [
 ]
 """The hub, and the types that its methods hand to the routes."""
 
-User = str | int | UUID | None
-
-_CHANNEL_ID = re.compile(r"[A-Za-z0-9_.:@-]{1,128}")
-
 logger = logging.getLogger("thinkwire")
 
 _MISSING_USER = (
@@ -74,8 +70,8 @@ _MISSING_USER = (
 class Hub:
     """Owns the store, and the runs of this process.
 
-    It opens nothing until it is used, and works after a fork and under any event loop. Every
-    method that takes a channel id also takes `user`: the pair names the channel.
+    It opens nothing until it is used, and works after a fork and under any asyncio event loop.
+    Every method that takes a channel id also takes `user`: the pair names the channel.
     """
 
     def __init__(
@@ -94,6 +90,7 @@ class Hub:
         max_turns: int = 10_000,
         grace: float = 5,
         rerun: Iterable[str] = (),
+        on_event: Callable[[ev.Event, str, str | None], object] | None = None,
     ) -> None:
         limits = {"lease": lease, "max_turns": max_turns} | ({} if ttl is None else {"ttl": ttl})
         for name, value in limits.items():
@@ -104,7 +101,10 @@ class Hub:
         names = [rerun] if isinstance(rerun, str) else list(rerun)
         if not all(isinstance(name, str) for name in names):
             raise TypeError('rerun must list the names of tools and nodes, such as ["search"].')
-        self._log = Log(open_store(store), lease, ttl, close_lost_runs)
+        if not (on_event is None or callable(on_event)):
+            raise TypeError("on_event must be a function of (event, channel_id, user).")
+        on_stored = partial(_call_on_event, on_event) if on_event else None
+        self._log = Log(open_store(store), lease, ttl, close_lost_runs, on_stored)
         self._worker = Worker(
             log=self._log,
             visibility=Visibility(detail, tools, text_from, reasoning, sources),
@@ -121,13 +121,7 @@ class Hub:
 
     def thread_id(self, channel_id: str, *, user: User = None) -> str:
         """The graph's thread id. It names the channel's log too."""
-        if not isinstance(channel_id, str) or not _CHANNEL_ID.fullmatch(channel_id):
-            raise ValueError(
-                f"A channel id is a string of 1 to 128 of A-Z a-z 0-9 _ . : @ -, "
-                f"and {channel_id!r:.140} is not."
-            )
-        plain = str.__str__(channel_id)  # It may be a subclass, such as an enum's member.
-        return plain if user is None else f"{_folder(user)}/{plain}"
+        return key_of(channel_id, user)
 
     def _key_to_write(self, channel_id: str, user: User) -> str:
         key = self.thread_id(channel_id, user=user)
@@ -169,6 +163,7 @@ class Hub:
     ) -> Run:
         """Start a turn in the background. Raises `ChannelBusy` while another is live."""
         key = self._key_to_write(channel_id, user)
+        refuse_if_remote(runnable)
         job = Job(runnable, config, context, guardrails)
         return await start_with_input(self._worker, key, job, input, _message(message))
 
@@ -220,6 +215,19 @@ class Hub:
         key = self.thread_id(channel_id, user=user)
         await self._log.request(key, partial(transitions.rename, title=title))
 
+    async def feedback(
+        self,
+        channel_id: str,
+        run_id: str,
+        score: ev.Score | None,
+        comment: str | None = None,
+        *,
+        user: User = None,
+    ) -> None:
+        """Rate a run with 1 or -1, or take that back with `None`."""
+        key = self.thread_id(channel_id, user=user)
+        await give_feedback(self._log, key, run_id, score, comment)
+
     async def delete(
         self, channel_id: str, agent: Runnable[Any, Any] | None = None, *, user: User = None
     ) -> None:
@@ -236,7 +244,28 @@ class Hub:
         self, *, user: User, before: str | None = None, limit: int = 50
     ) -> ChannelList:
         """A page of a user's channels, newest first."""
-        return await list_channels(self._log, _folder(user), before, limit)
+        return await list_channels(self._log, folder_for(user), before, limit)
+
+    async def export(self, *, user: User) -> dict[str, Any]:
+        """All of a user's conversations and their files, newest first, ready for `json.dumps`."""
+        channels = [
+            await export_channel(self._log, key_of(channel.id, user), channel)
+            for channel in await all_channels(self._log, folder_for(user))
+        ]
+        return {"user": str(user), "channels": channels}
+
+    async def erase(self, agent: Runnable[Any, Any] | None, *, user: User) -> None:
+        """`delete` each of a user's channels."""
+        folder, erased = folder_for(user), set[str]()
+        # Also those with no message, which may hold an upload.
+        while keys := await keys_in(self._log, folder) - erased:
+            for key in keys:
+                await self.delete(channel_and_user(key)[0], agent, user=user)
+            erased |= keys
+
+    async def ping(self) -> None:
+        """For a health check. Raises `StoreUnavailable` if the store can't be read."""
+        await self._log.read(Read("!ping"))
 
     def close(self) -> None:
         """End live runs at once, flush, and let go of the store."""
@@ -312,11 +341,8 @@ async def _follow(log: Log, key: str, after: str | None) -> AsyncGenerator[ev.Ev
                     yield event
 
 
-def _folder(user: User) -> str:
-    if type(user) is bool or not isinstance(user, str | int | UUID) or user == "":
-        raise ValueError(f"A user is an id, such as a non-empty string, not {user!r:.60}.")
-    # Quoted, it holds no slash, and nor does a channel id: no two pairs can meet.
-    return quote(str(user), safe="@", errors="surrogatepass")
+def _call_on_event(on_event: Callable[..., object], event: ev.Event, key: str) -> object:
+    return on_event(event, *channel_and_user(key))
 
 
 def _message(text: str | None) -> ev.Message | None:

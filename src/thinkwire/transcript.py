@@ -67,6 +67,11 @@ class FoldedReply(ev.JsonObject):
     data: Any = None
 
 
+class FoldedFeedback(ev.JsonObject):
+    score: ev.Score
+    comment: str | None = None
+
+
 class FoldedRun(ev.JsonObject):
     """A run together with the runs that resumed it, whose ids are in `resumed_as`."""
 
@@ -88,6 +93,9 @@ class FoldedRun(ev.JsonObject):
     turn: bool = False
     left_out: bool = False
     interrupted: ev.Interruption | None = None
+    trace_id: str | None = None
+    """That of its latest run."""
+    feedback: FoldedFeedback | None = None
 
     @property
     def is_turn(self) -> bool:
@@ -149,6 +157,8 @@ class Fold:
             self._queued.append(event.message)
         elif isinstance(event, ev.Unqueued):
             self._queued = [message for message in self._queued if message.id != event.message_id]
+        elif isinstance(event, ev.Feedback) and (run := self._runs.get(event.run_id)):
+            run.feedback = FoldedFeedback(event.score, event.comment) if event.score else None
         elif isinstance(event, ev.Rewind):
             gone = set(event.run_ids)
             self._order = [run for run in self._order if run.id not in gone]
@@ -173,6 +183,7 @@ class Fold:
             case ev.RunStart():
                 run.status, run.ended_at, run.interrupted = "running", None, None
                 run.name = run.name or event.name
+                run.trace_id = event.trace_id or run.trace_id
                 run.message = run.message or event.message
                 run.turn = run.turn or (event.turn and not run.message)
             case ev.RunEnd():

@@ -56,6 +56,8 @@ async def record_everything(hub):
         progress("aside")
     await hub.answer("c", question.question_id, "a")
     await run.wait()
+    for score, comment in [(1, None), (None, None), (-1, "Slow.")]:
+        await hub.feedback("c", run.id, score, comment)
     run = await hub.start("c", graph, HI)
     await arrival(hub, "token", nth=4)
     await hub.cancel("c")
@@ -90,7 +92,7 @@ def without_cursors(transcript):
 
 async def test_both_folds_agree_wherever_a_stream_starts_stops_or_is_trimmed(make_hub):
     events = await record_everything(make_hub(detail="debug"))
-    assert len({event.type for event in events}) == 18
+    assert len({event.type for event in events}) == 19
     cases = []
     for cut in range(1, len(events)):
         reset = Reset(reason="trimmed", cursor=events[cut - 1].cursor)

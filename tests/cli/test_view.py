@@ -30,6 +30,12 @@ async def test_it_filters_and_follows_on_each_store(make_hub, store_url):
         assert await found(client, user="Ann", outcome="failed") == ["ann/a"]
         assert await found(client, outcome="damaged") == ["ann/d"]
         assert await eventually(lambda: found(client, text="STRASSE")) == ["bob/b"]
+        [rated] = (await hub.transcript("b", user="bob")).runs
+        await hub.feedback("b", rated.id, -1, "Too short", user="bob")
+        assert await eventually(lambda: found(client, outcome="thumbs down", text="short")) == [
+            "bob/b"
+        ]
+        assert await found(client, outcome="thumbs up") == []
         async with listening(client, "bob/b", params={"after": "0"}) as stream:
             await stream.until("run_end")
             await hub.start("b", agent(["Later."]), HI, user="bob")

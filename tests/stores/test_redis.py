@@ -2,13 +2,15 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import redis
 
 from tests.support.agents import HI, agent, call_then_echo, search
 from tests.support.logs import arrival, eventually, is_stuck, live_runs, logged, of, one, text
-from tests.support.redis import LossyRelay, cluster
+from tests.support.redis import LossyRelay, RedisServer, cluster
 from tests.support.servers import listening, send, serving, stalled_reader
 from thinkwire import StoreUnavailable, allow_all, ask_user, create_app, emit
 from thinkwire.log import writer
@@ -25,9 +27,10 @@ def counter():
 @pytest.mark.parametrize("client", ["url", "retrying client"])
 @pytest.mark.parametrize("lost", [b"run_start", b"7 ", b"run_end"])
 async def test_a_write_whose_reply_is_lost_is_stored_once(make_hub, redis_server, client, lost):
-    other = make_hub(redis_server.url)
+    other, told = make_hub(redis_server.url), []
     with LossyRelay(redis_server.port) as relay, redis.Redis("127.0.0.1", relay.port) as own:
-        hub = make_hub(f"redis://127.0.0.1:{relay.port}" if client == "url" else own)
+        store = f"redis://127.0.0.1:{relay.port}" if client == "url" else own
+        hub = make_hub(store, on_event=lambda event, *_: told.append(event))
         relay.trigger = lost
         async with serving(create_app(hub, authorize=allow_all)) as web, listening(web) as live:
             run = await hub.start("c", ScriptedChatModel([WORDS[:20]], delay=0.02), "hi")
@@ -39,6 +42,7 @@ async def test_a_write_whose_reply_is_lost_is_stored_once(make_hub, redis_server
             await live.until("run_end", nth=2)
         hub.close()
     events = await logged(other)
+    assert told == [e for e in events if e.type != "token" and e.run_id == run.id]
     assert relay.losses == 1 and text(events) == text(live.events) == "".join(WORDS[:20])
     assert [e.cursor for e in of(events, "custom")] == [e.cursor for e in of(live.events, "custom")]
 
@@ -188,3 +192,20 @@ async def test_a_damaged_list_fails_alone(make_hub, redis_server):
         hub.channels(user="ann"), hub.transcript("c", user="ann"), return_exceptions=True
     )
     assert isinstance(listed, StoreUnavailable) and read.runs[0].answer == "ok"
+
+
+@pytest.mark.parametrize("scheme", ["valkey", "unix"])
+async def test_other_kinds_of_url(make_hub, servers, scheme):
+    folder = servers.enter_context(TemporaryDirectory())  # A socket's path must be short.
+    server = servers.enter_context(RedisServer(folder, "--unixsocket", f"{folder}/socket"))
+    await eventually(Path(folder, "socket").exists)
+    address = f"{folder}/socket" if scheme == "unix" else f"127.0.0.1:{server.port}"
+    run = await make_hub(f"{scheme}://{address}").start("c", agent(["Hi."]), HI)
+    await run.wait()
+    assert (await make_hub(server.url).transcript("c")).runs[0].answer == "Hi."
+
+
+@pytest.mark.provokes_a_fault
+async def test_the_url_of_a_clusters_node_says_what_to_pass(make_hub, tmp_path):
+    with cluster(tmp_path) as nodes, pytest.raises(StoreUnavailable, match="RedisCluster"):
+        await make_hub(nodes[0].url).ping()

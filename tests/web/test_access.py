@@ -28,6 +28,7 @@ def requests_to(app, question_id):
         "/channels/{id}/messages": {"text": "hi"},
         "/channels/{id}/answers": {"question_id": question_id, "answer": "x"},
         "/channels/{id}/cancel": {},
+        "/channels/{id}/feedback": {"run_id": "r", "score": 1},
         "/ag-ui": {
             "threadId": "c",
             "runId": "r",

@@ -3,6 +3,7 @@ import { MarkdownElement } from "../markdown/markdown.js";
 import { MathsElement } from "../markdown/maths.js";
 import { ChatElement } from "./chat.js";
 import { ComposerElement } from "./composer.js";
+import { FeedbackElement } from "./feedback.js";
 import { FileElement } from "./file.js";
 import { FormElement } from "./form/form.js";
 import { PageElement } from "./page.js";
@@ -19,6 +20,7 @@ const elements = {
   "thinkwire-form": FormElement,
   "thinkwire-question": QuestionElement,
   "thinkwire-composer": ComposerElement,
+  "thinkwire-feedback": FeedbackElement,
   "thinkwire-turn": TurnElement,
   "thinkwire-chat": ChatElement,
   "thinkwire-page": PageElement,

@@ -22,7 +22,12 @@ const layout = css`
   @keyframes appear { from { visibility: hidden; } }
   .queued .bubble { background: none; box-shadow: inset 0 0 0 1px var(--border); color: var(--muted); }
   .editor small { display: block; margin-top: 0.3rem; text-align: end; }
-  .tools { display: flex; gap: 0.2rem; margin: -0.4rem -0.5em 0; font-size: 0.85em; }
+  .tools { display: flex; flex-wrap: wrap; align-items: center; gap: 0.2rem; margin: -0.4rem -0.5em 0; font-size: 0.85em; }
+  thinkwire-feedback { display: contents; }
+  thinkwire-feedback [aria-pressed="true"] svg { fill: currentColor; }
+  thinkwire-feedback :is(form, .problem) { display: flex; flex-basis: 100%; gap: 0.4rem; margin: 0.2rem 0.5em 0; }
+  thinkwire-feedback form { max-width: 30rem; }
+  thinkwire-feedback form button { flex: none; }
   .tools .copy { font-size: inherit; }
   .retry { display: flex; gap: 0.4em; align-items: center; margin: 0.4rem 0.5em 0; }
   .drop { position: absolute; inset: 0.5rem; z-index: 1; display: grid; place-items: center; border: 2px dashed var(--accent); border-radius: var(--radius); background: color-mix(in srgb, var(--background) 88%, transparent); pointer-events: none; }
@@ -117,7 +122,7 @@ const cards = css`
   .short, .actions, .typing { display: flex; flex-wrap: wrap; gap: 0.5rem; align-items: center; }
   .typing { flex: 1 1 15rem; flex-wrap: nowrap; }
   .typing button { flex: none; }
-  .card :is(textarea, select, input:not([type="checkbox"])) { width: 100%; min-width: 0; padding: 0.35em 0.7em; border: 1px solid var(--border); border-radius: calc(var(--radius) * 0.66); outline-offset: -1px; background: var(--background); }
+  :is(.card, thinkwire-feedback) :is(textarea, select, input:not([type="checkbox"])) { width: 100%; min-width: 0; padding: 0.35em 0.7em; border: 1px solid var(--border); border-radius: calc(var(--radius) * 0.66); outline-offset: -1px; background: var(--background); }
   .card :is(textarea, select, input)[aria-invalid="true"] { border-color: var(--bad); }
   .fields, fieldset, .field, .removable > div { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.7rem; }
   .field { gap: 0.15rem; scroll-margin-block: 3rem; }

@@ -54,7 +54,10 @@ export class TurnElement extends LitElement {
       ${this.#notices()}
       ${running || work.isWaiting
         ? nothing
-        : html`<div class="tools">${said.length ? copyButton(() => said.join("\n\n"), strings) : nothing}${this.#again()}</div>`}
+        : html`<div class="tools">
+            ${said.length ? copyButton(() => said.join("\n\n"), strings) : nothing}${this.#again()}
+            ${replies.length ? html`<thinkwire-feedback .chat=${this.chat} .run=${run} .strings=${strings}></thinkwire-feedback>` : nothing}
+          </div>`}
       ${this.problem ? html`<p class="problem" role="alert">${this.problem}</p>` : nothing}
     `;
   }

@@ -26,7 +26,7 @@ export interface Found {
 }
 
 const FILTERS = ["user", "outcome", "text"];
-const OUTCOMES = ["failed", "aborted", "cancelled", "completed", "running", "waiting", "lost", "damaged"];
+const OUTCOMES = ["failed", "aborted", "cancelled", "completed", "running", "waiting", "lost", "damaged", "thumbs down", "thumbs up"];
 
 export async function find(address: Address, limit: number): Promise<Found> {
   const query = new URLSearchParams([...FILTERS.map((name) => [name, address.get(name)]), ["current", address.get("c")], ["limit", String(limit)]]);

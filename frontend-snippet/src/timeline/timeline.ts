@@ -172,7 +172,8 @@ class TimelineElement extends LitElement {
     const counts = KINDS.slice(1).filter(count).map((kind) => `${count(kind)} ${kind}`);
     const took = precise((run.ended_at ?? Date.now()) - run.started_at);
     const status = run.interrupted ? `waiting for a worker (${run.interrupted})` : run.status;
-    const facts = [status, took, ...counts, run.usage && tokens(run.usage), new Date(run.started_at).toLocaleTimeString()];
+    const thumbs = run.feedback && (run.feedback.score > 0 ? "thumbs up" : "thumbs down");
+    const facts = [status, thumbs, took, ...counts, run.usage && tokens(run.usage), new Date(run.started_at).toLocaleTimeString()];
     const toggleRun = () => {
       this.#openRuns.set(run.id, !open);
       this.#pointAt(open ? undefined : run.id);
@@ -197,7 +198,7 @@ class TimelineElement extends LitElement {
     this.#revealed = this.#place;
   }
 
-  #outcome({ questions, notes, replies, error }: Run) {
+  #outcome({ questions, notes, replies, error, feedback, trace_id }: Run) {
     const lines = [
       ...questions.map((q) => ["question", `${q.text} → ${inline(q.answer) || (q.outcome ?? "open")}`]),
       ...notes.filter((note) => note.type === "warning").map((note) => ["warning", note.message]),
@@ -207,6 +208,8 @@ class TimelineElement extends LitElement {
         ["data", inline(data)],
         ...[...sources.map((source) => ["source", inline(source)]), ...files.map((file) => ["file", inline(file)])],
       ]),
+      ["comment", feedback?.comment],
+      ["trace", trace_id],
     ].filter(([, text]) => text);
     return lines.length ? html`<dl class="stored">${lines.map(([name, text]) => html`<dt>${name}</dt><dd>${text}</dd>`)}</dl>` : nothing;
   }

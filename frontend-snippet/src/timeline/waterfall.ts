@@ -14,8 +14,8 @@ export function precise(milliseconds: number): string {
   return milliseconds < 1000 ? `${Math.max(Math.round(milliseconds), 0)} ms` : duration(milliseconds, 2);
 }
 
-export function tokens({ input_tokens, output_tokens }: Usage): string {
-  return `${input_tokens.toLocaleString()} in, ${output_tokens.toLocaleString()} out`;
+export function tokens({ input_tokens, output_tokens, estimated }: Usage): string {
+  return `${estimated ? "about " : ""}${input_tokens.toLocaleString()} in, ${output_tokens.toLocaleString()} out`;
 }
 
 /** The calls of each loop that was warned about: from its last call, all that repeat around it. */

@@ -6,11 +6,10 @@ from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import LLMResult
 
 from thinkwire import events as ev
-from thinkwire.capture import upstream
+from thinkwire.capture import upstream, usage
 from thinkwire.capture.attempts import model_step_id
 from thinkwire.capture.calls import Call
 from thinkwire.capture.display import display, display_prompt
@@ -47,7 +46,7 @@ class ModelSpan(Span):
     """Which of the two token callbacks this call uses, since some providers fire both."""
     _opened_at = 0.0
     _first_token_ms: int | None = None
-    _callbacks = 0
+    _callbacks = _chunks = 0
     _streams_alike = True
     _wrapper: "ModelSpan | None" = None
     _inner_calls = 0
@@ -84,8 +83,6 @@ class ModelSpan(Span):
             return
         if (previous := _latest.get()[1]) != self.key:
             _latest.set((previous, self.key))
-        if tree.guardrails.max_total_tokens is not None:
-            self._prompt = start.input
         structured = not visibility.debug and upstream.is_structured_call(options)
         self._shows_args = not self.quiet and not structured
         self._shows_text = visibility.debug or (self._shows_args and not wants_json(options))
@@ -93,6 +90,7 @@ class ModelSpan(Span):
         model = start.metadata.get("ls_model_name") or start.name
         messages = display_prompt(start.input) if visibility.debug else None
         step_id = model_step_id(upstream.task_id_in(self.namespace or ""))
+        self._prompt = start.input
         self.show(ev.LlmStart, step_id, model=str(model), messages=messages)
         if self._shows_text:
             self._speech = self._open_speech(step_id, is_react=self._speaks_react(start, options))
@@ -151,6 +149,7 @@ class ModelSpan(Span):
             self._first_chunk("tokens")
         if self.copies > 1 and self._is_copy():
             return
+        self._chunks += 1
         message = getattr(chunk, "message", None)
         if message is None:
             self._text(text_of(token))
@@ -174,6 +173,7 @@ class ModelSpan(Span):
             self._first_chunk("events")
         if self.copies > 1 and self._is_copy():
             return
+        self._chunks += 1
         delta = event["delta"]
         if delta["type"] == "text-delta":
             self._text(delta["text"])
@@ -211,9 +211,9 @@ class ModelSpan(Span):
     def succeed(self, output: LLMResult) -> None:
         tree = self.tree
         message = _message_in(output)
-        usage = _usage_of(message, output.llm_output) or self._inner_usage
+        spent = usage.reported(message, output.llm_output) or self._inner_usage
         if self._wrapper:
-            self._wrapper._inner_usage = usage and usage.plus(self._wrapper._inner_usage)
+            self._wrapper._inner_usage = spent and spent.plus(self._wrapper._inner_usage)
             self.close("ok")
             return
         self._speech.close()
@@ -222,14 +222,13 @@ class ModelSpan(Span):
         calls = self._streamed_calls or StreamedCalls.of_whole(message)
         cut_off = calls.invalidate_cut_off(message)
         self._note_output(message)
-        self.close("ok", tool_calls=self._register_calls(message) or None, usage=usage)
-        if usage:
-            tree.add_usage(usage)
+        if spent is None and not usage.is_from_cache(message):
+            spent = usage.estimate(self._prompt, message)
+        self.close("ok", tool_calls=self._register_calls(message) or None, usage=spent)
         if cut_off:
             tree.host.halt(TruncatedToolCall("The model ran out of room in a tool call."))
         if tree.guardrails.max_total_tokens is not None:
-            spent = usage.total_tokens if usage else self._estimate_tokens(message)
-            tree.budget.spend("max_total_tokens", spent)
+            tree.budget.spend("max_total_tokens", spent.total_tokens if spent else 0)
             tree.check("max_total_tokens", 0)
 
     def _note_output(self, message: AIMessage) -> None:
@@ -247,10 +246,6 @@ class ModelSpan(Span):
         if self.parent is None:
             tree.replies.set_result(message if self._shows_args else None)
 
-    def _estimate_tokens(self, reply: BaseMessage) -> int:
-        prompt, self._prompt = self._prompt, None
-        return count_tokens_approximately([*prompt, reply])
-
     def _register_calls(self, message: BaseMessage) -> list[ev.ToolCall]:
         shown = []
         for call in tool_calls_of(vars(message)):
@@ -261,6 +256,13 @@ class ModelSpan(Span):
         return shown
 
     def close(self, status: ev.StepStatus, **fields: Any) -> None:
+        # A request that fails before its first chunk costs nothing. One that is stopped may.
+        has_cost = status == "cancelled" or (status != "ok" and self._chunks)
+        if has_cost and self._prompt is not None:
+            fields["usage"] = usage.estimate(self._prompt, "".join(self._streamed), self._chunks)
+        if self.status is None and fields.get("usage"):
+            self.tree.add_usage(fields["usage"])
+        self._prompt = None
         if self._server_tools:
             self._server_tools.close(status)
         self._speech = Speech(ignore, ignore)
@@ -275,13 +277,3 @@ class ModelSpan(Span):
 def _message_in(output: LLMResult) -> AIMessage:
     generation = output.generations[0][0]
     return getattr(generation, "message", None) or AIMessage(generation.text)
-
-
-def _usage_of(message: BaseMessage, llm_output: Mapping[str, Any] | None) -> ev.Usage | None:
-    # A cached reply may have only a cost here.
-    if "total_tokens" in (usage := getattr(message, "usage_metadata", None) or {}):
-        return ev.Usage(usage["input_tokens"], usage["output_tokens"], usage["total_tokens"])
-    if isinstance(usage := (llm_output or {}).get("token_usage"), dict) and usage:
-        given, made = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-        return ev.Usage(given, made, usage.get("total_tokens") or given + made)
-    return None

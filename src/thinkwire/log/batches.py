@@ -68,6 +68,10 @@ class Batch(Struct, gc=False):
     def starts_a_run(self) -> bool:
         return any(entry.startswith(_RUN_START) for entry in self.entries)
 
+    def without_deltas(self) -> "Batch":
+        entries = [BLANK if entry.startswith(_DELTAS) else entry for entry in self.entries]
+        return Batch(self.epoch, self.head, entries)
+
     def frames(self) -> bytes:
         """The entries as server-sent events."""
         if self._frames is None:

@@ -18,6 +18,8 @@ PATIENCE_SECONDS = 5
 class Doubt:
     def __init__(self, plan: Plan, after: int, sent_at: float) -> None:
         self.plan = plan
+        self.head = 0
+        """Once it is known to have landed, the offset of its last entry."""
         self._searched_to = after
         self._sent_at = sent_at
         self._is_shut_out = False
@@ -33,9 +35,12 @@ class Doubt:
         """`None` if the search needs another page."""
         if not self.plan.entries or not page.entries:
             return False
+        before_page = max(self._searched_to, page.first - 1)
         if self.plan.entries[0] in page.entries:
+            place = page.entries.index(self.plan.entries[0])
+            self.head = before_page + place + len(self.plan.entries)
             return True
-        self._searched_to = max(self._searched_to, page.first - 1) + len(page.entries)
+        self._searched_to = before_page + len(page.entries)
         return None if self._searched_to < page.head else False
 
     def on_failure(self, error: StoreUnavailable) -> None:

@@ -12,6 +12,8 @@ from thinkwire.stores.contract import Listing
 
 Status = Literal["idle", "running", "waiting", "lost", "damaged"]
 
+_LARGEST_PAGE = 200
+
 
 class ChannelInfo(ev.JsonObject):
     id: str
@@ -32,8 +34,8 @@ async def list_channels(
     log: Log, folder: str | None, before: str | None, limit: int
 ) -> ChannelList:
     """The channels in one user's folder, or all of them under their full names."""
-    if not 1 <= limit <= 200:
-        raise ValueError("limit must be from 1 to 200.")
+    if not 1 <= limit <= _LARGEST_PAGE:
+        raise ValueError(f"limit must be from 1 to {_LARGEST_PAGE}.")
     if before is not None and not re.fullmatch(r"[0-9]{1,18}", before):
         raise ValueError("before must be the `next` of an earlier page.")
     touched = None if before is None else int(before)
@@ -47,6 +49,25 @@ async def list_channels(
         touched = listings[-1].touched
     page = [_info(listing, folder) for listing in found[:limit]]
     return ChannelList(page, str(found[limit - 1].touched) if len(found) > limit else None)
+
+
+async def all_channels(log: Log, folder: str) -> list[ChannelInfo]:
+    return [_info(listing, folder) for listing in await _all_listings(log, folder) if listing.head]
+
+
+async def keys_in(log: Log, folder: str) -> set[str]:
+    return {listing.channel for listing in await _all_listings(log, folder)}
+
+
+async def _all_listings(log: Log, folder: str) -> list[Listing]:
+    """A channel that is written to moves to the front, past the pages that have been read."""
+    found: dict[str, Listing] = {}
+    before = None
+    while listings := await log.channels(folder, before, _LARGEST_PAGE):
+        found |= {listing.channel: listing for listing in listings}
+        before = listings[-1].touched
+    moved = await log.channels(folder, None, _LARGEST_PAGE)
+    return list(({listing.channel: listing for listing in moved} | found).values())
 
 
 def _info(listing: Listing, folder: str | None) -> ChannelInfo:

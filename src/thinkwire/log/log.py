@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from thinkwire.errors import StoreUnavailable
 from thinkwire.futures import Steps, drive, result_of
 from thinkwire.ids import fresh_id
+from thinkwire.log.batches import Batch
 from thinkwire.log.edits import Draft, Edit, EditKind, Owner, announce_lost_writes
+from thinkwire.log.event_hook import EventHook, OnStored
 from thinkwire.log.flusher import Flusher
 from thinkwire.log.leases import Leases
 from thinkwire.log.queries import Queries
@@ -28,13 +30,19 @@ class Log:
     """Safe from any thread, and tied to no event loop. With no `policy`, it only ever reads."""
 
     def __init__(
-        self, store: Store, lease: float, ttl: float | None, policy: LostRunPolicy | None
+        self,
+        store: Store,
+        lease: float,
+        ttl: float | None,
+        policy: LostRunPolicy | None,
+        on_stored: OnStored | None = None,
     ) -> None:
         self.leases = Leases(lease)
         self.retention = Retention(ttl, lease)
         self.is_shared = store.blocking
         """Whether other processes may have the store too."""
         self._policy = policy
+        self._hook = EventHook(on_stored) if on_stored else None
         hub_id = fresh_id()
         # On SQLite an open connection is also what expires channels.
         stays_open = ttl is not None
@@ -51,6 +59,8 @@ class Log:
         kind: EditKind = EditKind.QUEUED,
         owner: Owner | None = None,
     ) -> Future[T]:
+        if self._hook:
+            self._hook.note_loop()
         edit = Edit(apply, kind, owner)
         future = edit.future
         replica = self.replica(key)
@@ -108,6 +118,8 @@ class Log:
     def close(self) -> None:
         self.flusher.close()
         self.queries.close()
+        if self._hook:
+            self._hook.close()
 
     def _settle(self, key: str) -> Future[Any]:
         return self.edit(key, None, EditKind.REQUEST)
@@ -120,6 +132,10 @@ class Log:
     def wake(self, replica: Replica) -> None:
         self.flusher.schedule(replica)
         self.flusher.start()
+
+    def on_stored(self, key: str, batch: Batch) -> None:
+        if self._hook:
+            self._hook.on_stored(key, batch)
 
     def refresh_feed(self, key: str) -> None:
         self.queries.refresh(key)

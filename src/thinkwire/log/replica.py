@@ -51,6 +51,8 @@ class Surroundings(Protocol):
 
     def refresh_feed(self, key: str) -> None: ...
 
+    def on_stored(self, key: str, batch: Batch) -> None: ...
+
     def close_lost_runs(self, key: str, run_ids: Sequence[str]) -> Future[None]: ...
 
 
@@ -138,8 +140,11 @@ class Replica:
         self._stored = Stored(
             page.epoch, page.version, page.head, page.state or EMPTY_DOCUMENT, state
         )
-        if self._doubt:
-            self._end_doubt(self._doubt.plan, has_landed=has_landed)
+        if doubt := self._doubt:
+            if has_landed:
+                landed = Batch(page.epoch, doubt.head, doubt.plan.entries)
+                self._surroundings.on_stored(self.key, landed)
+            self._end_doubt(doubt.plan, has_landed=has_landed)
         else:
             self._tell_owners()
 
@@ -345,7 +350,9 @@ class Replica:
             stored.head = head
         if not write.erase and head < plan.head:
             self._on_lost_writes()
-        self.feed.on_written(Batch(self._stored.epoch, head, write.entries, plan.state.is_idle))
+        batch = Batch(self._stored.epoch, head, write.entries, plan.state.is_idle)
+        self.feed.on_written(batch)
+        self._surroundings.on_stored(self.key, batch)
         if write.erase:
             self._surroundings.refresh_feed(self.key)  # The store may have dropped our watch too.
         if record or write.erase:

@@ -77,7 +77,8 @@ async def _store(
         command = pause and resume_command(draft.state, pause)
         if not command:
             return None
-        return Begun(transitions.begin_turn(draft, run_id, job.name, resumes=pause), given(command))
+        found = transitions.begin_turn(draft, run_id, job.name, None, pause, trace_id=job.trace_id)
+        return Begun(found, given(command))
 
     await start_turn(worker, key, job, answer_and_resume, is_retried=True)
 

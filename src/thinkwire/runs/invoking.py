@@ -1,11 +1,13 @@
 """Calling a background turn's agent, with what its checkpointer needs before and after."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
+from uuid import UUID
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import merge_configs
+from langchain_core.utils.uuid import uuid7
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
@@ -51,6 +53,10 @@ class Job:
     lingers: bool = False
     """Its client does not reconnect by itself, so at shutdown it had better finish here."""
 
+    @cached_property
+    def trace_id(self) -> str:
+        return str((self.config or {}).get("run_id") or uuid7())
+
     @property
     def name(self) -> str | None:
         name = getattr(self.runnable, "name", None)
@@ -62,7 +68,8 @@ async def invoke(live: LiveRun, job: Job, config: RunnableConfig, value: Any) ->
     assert live.found
     mobility = _let_move(live, job.graph, value, lingers=job.lingers) if job.graph else None
     runnable = with_graphs(job.runnable, partial(_changes_for, live, mobility))
-    config = merge_configs(config, job.config, {"metadata": {TURN_TAG: live.found.turn_id}})
+    metadata = {TURN_TAG: live.found.turn_id, "thinkwire_run_id": live.id}
+    config = merge_configs(config, job.config, {"metadata": metadata})
     thread = TurnThread(live, runnable, config) if checkpointer_of(runnable) else None
     if thread:
         config, value = await thread.prepare(value, adds_users_text=job.takes_plain_messages)
@@ -72,7 +79,7 @@ async def invoke(live: LiveRun, job: Job, config: RunnableConfig, value: Any) ->
         upstream.allow_sync_durability()
         options["durability"] = "sync"  # Or after a crash the thread may not know of a tool call.
     try:
-        output = await runnable.ainvoke(value, config, **options)
+        output = await runnable.ainvoke(value, config | {"run_id": UUID(job.trace_id)}, **options)
     except Exception as failure:
         if _failed_on_its_message(live, failure) and (not thread or await thread.leave_out()):
             live.leave_out()

@@ -175,5 +175,8 @@ class _Sending:
             transitions.rewind(draft, plan)
         if self._request.has_senders_id:
             draft.mark(run_id)
-        found = transitions.begin_turn(draft, run_id, self._job.name, self._message)
+        job = self._job
+        found = transitions.begin_turn(
+            draft, run_id, job.name, self._message, trace_id=job.trace_id
+        )
         return Begun(found, self._make_input)

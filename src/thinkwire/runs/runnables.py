@@ -24,6 +24,14 @@ def checkpointer_of(runnable: object) -> Saver | None:
     return _own_checkpointer(checkpointed_graph(runnable))
 
 
+def refuse_if_remote(runnable: object) -> None:
+    if any(base.__name__ == "RemoteGraph" for base in type(entry_of(runnable)).__mro__):
+        raise TypeError(
+            "A RemoteGraph reports no steps or text to this process, so its turns would be blank. "
+            "Give thinkwire the compiled graph, in the server that runs it."
+        )
+
+
 def needs_async_twin(saver: Saver | None) -> bool:
     return type(saver).__name__ in ("SqliteSaver", "PostgresSaver")
 

@@ -31,7 +31,7 @@ from thinkwire.runs.messages import (
 from thinkwire.runs.moving.graphs import GraphMap
 from thinkwire.runs.moving.takeover import Orphans, Prepared
 from thinkwire.runs.rewinding import Replacement
-from thinkwire.runs.runnables import checkpointer_of, needs_async_twin
+from thinkwire.runs.runnables import checkpointer_of, needs_async_twin, refuse_if_remote
 from thinkwire.runs.turns import MakeInput
 from thinkwire.runs.uploads import Uploads
 from thinkwire.runs.worker import Worker
@@ -92,6 +92,7 @@ class ServedAgent:
         if not isinstance(runnable, Runnable):
             hint = " Call .compile() on it." if hasattr(runnable, "compile") else ""
             raise TypeError(f"The agent must be a Runnable, not {type(runnable).__name__}.{hint}")
+        refuse_if_remote(runnable)
         if needs_async_twin(saver := checkpointer_of(runnable)):
             saver_name = type(saver).__name__
             raise TypeError(

@@ -151,7 +151,9 @@ async def start_with_input(
     def begin(draft: Draft, run_id: str) -> Begun:
         transitions.give_up_others(draft, None)
         pause = next(reversed(draft.state.pauses.values()), None) if is_resume(value) else None
-        found = transitions.begin_turn(draft, run_id, job.name, message, pause)
+        found = transitions.begin_turn(
+            draft, run_id, job.name, message, pause, trace_id=job.trace_id
+        )
         return Begun(found, given(value))
 
     return await start_turn(worker, key, job, begin)

@@ -66,8 +66,8 @@ def _from_url(url: str, read_only: bool) -> Store:
         from thinkwire.stores.postgres import PostgresStore
 
         return PostgresStore(url, read_only=read_only)
-    if scheme in ("redis", "rediss"):
-        return _on_redis(f"{scheme}://{rest}")
+    if scheme in ("redis", "rediss", "valkey", "valkeys", "unix"):
+        return _on_redis(f"{scheme.replace('valkey', 'redis')}://{rest}")
     # The rest of a URL may hold a password.
     shown = f"{scheme}://…" if "@" in url or "?" in url else url
     raise ValueError(f"{shown!r} is not a store's URL. Use {_URLS}.")

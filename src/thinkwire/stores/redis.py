@@ -80,6 +80,11 @@ class _Connection:
         self._prefix = prefix
         self._owns_client = owns_client
         self._serial = 0
+        # One node of a cluster would serve only some of the channels.
+        if owns_client and _is_cluster_node(client):
+            raise StoreUnavailable(
+                "That URL is a node of a Redis Cluster. Pass redis.RedisCluster.from_url(url)."
+            )
         self._format = int(client.get(f"{prefix}format") or 0)
         check_format(self._format)
         # A restarted server has forgotten it. The failure that follows makes the hub reconnect.
@@ -218,6 +223,14 @@ class _Connection:
 
     def _text(self, value: bytes | str) -> str:
         return str(self._client.get_encoder().decode(value, force=True))
+
+
+def _is_cluster_node(client: Any) -> bool:
+    try:
+        client.execute_command("CLUSTER MYID")
+    except redis.ResponseError:
+        return False
+    return True
 
 
 def _failure(error: Exception) -> Failure:

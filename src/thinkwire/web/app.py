@@ -29,7 +29,7 @@ from thinkwire.web.bodies import BODY_BYTES, ChatRequest
 from thinkwire.web.channels import ChannelRoutes
 from thinkwire.web.protocols.langgraph.routes import LangGraphRoutes
 from thinkwire.web.protocols.routes import ProtocolRoutes
-from thinkwire.web.refusals import refuse
+from thinkwire.web.refusals import Refusal, refuse
 
 Endpoint = Callable[[ChatRequest], Awaitable[Response]]
 
@@ -87,6 +87,8 @@ def create_app(
         """A mounted app gets no lifespan, so a request may be its first sight of the event loop."""
 
         def respond(request: ChatRequest) -> Awaitable[Response]:
+            if asyncio._get_running_loop() is None:
+                raise Refusal(500, "server_error", "thinkwire needs a server that runs asyncio.")
             start_upkeep()
             return endpoint(request)
 
@@ -118,6 +120,7 @@ def create_app(
         ("GET", "/channels/{id}/files/{file_id}", guarded("read", channels.download)),
         ("PUT", "/channels/{id}/files", guarded("send", channels.upload)),
         ("DELETE", "/channels/{id}/files/{file_id}", guarded("send", channels.discard)),
+        ("POST", "/channels/{id}/feedback", guarded("answer", channels.feedback)),
         ("PATCH", "/channels/{id}", guarded("send", channels.rename)),
         ("DELETE", "/channels/{id}", guarded("delete", channels.delete)),
         ("GET", "/channels", channels.list),

@@ -7,6 +7,7 @@ from msgspec import Raw, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from thinkwire.events import Score
 from thinkwire.hub import Hub, SentMessage, WhenBusy
 from thinkwire.web.access import Access, Grant
 from thinkwire.web.agents import Agent
@@ -32,6 +33,12 @@ class _Answer(Struct):
 
 class _Rename(Struct):
     title: str
+
+
+class _Feedback(Struct):
+    run_id: str
+    score: Score | None
+    comment: str | None = None
 
 
 class _Cancel(Struct):
@@ -85,6 +92,13 @@ class ChannelRoutes:
     async def rename(self, grant: Grant) -> Response:
         body = await grant.request.parse(_Rename)
         await self.hub.rename(grant.channel_id, body.title, user=grant.user)
+        return Response(status_code=204)
+
+    async def feedback(self, grant: Grant) -> Response:
+        body = await grant.request.parse(_Feedback)
+        await self.hub.feedback(
+            grant.channel_id, body.run_id, body.score, body.comment, user=grant.user
+        )
         return Response(status_code=204)
 
     async def upload(self, grant: Grant) -> Response:

@@ -22,6 +22,8 @@ _STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.QuestionClosed: (409, "question_closed"),
     errors.UnknownQuestion: (404, "unknown_question"),
     errors.UnknownChannel: (404, "unknown_channel"),
+    errors.UnknownRun: (404, "unknown_run"),
+    errors.InvalidFeedback: (422, "invalid_body"),
     errors.InvalidTitle: (422, "invalid_body"),
     errors.UnknownMessage: (404, "unknown_message"),
     errors.UnknownFile: (404, "unknown_file"),

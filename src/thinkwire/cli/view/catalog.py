@@ -23,7 +23,8 @@ _MOST_CHANNELS = 200_000
 _FRESH_SECONDS = 1
 _READS_AT_ONCE = 64
 _LONGEST_TEXT = 2000
-_SEARCHED = (b'{"type":"run_', b'{"type":"tool_start"')
+_SEARCHED = (b'{"type":"run_', b'{"type":"tool_start"', b'{"type":"feedback"')
+_SCORES = {"thumbs up": 1, "thumbs down": -1}
 
 
 class Row(ev.JsonObject):
@@ -59,6 +60,8 @@ class _Reading:
     text: str = ""
     outcomes: list[str] = field(default_factory=list)
     """A channel of format 1 has them only here."""
+    scores: dict[str, int | None] = field(default_factory=dict)
+    """By run."""
 
     def take(self, batch: Batch) -> None:
         texts = []
@@ -66,6 +69,8 @@ class _Reading:
             texts += [folded(text[:_LONGEST_TEXT]) for text in _texts_in(event) if text]
             if isinstance(event, ev.RunEnd):
                 self.outcomes = with_outcome(self.outcomes, event.status)
+            elif isinstance(event, ev.Feedback):
+                self.scores[event.run_id] = event.score
         self.text = "\n".join([self.text, *dict.fromkeys(texts)])
 
 
@@ -85,9 +90,14 @@ class _Entry:
     def matches(self, user: str, outcome: str, words: list[str]) -> bool:
         return (
             user in self.user
-            and (not outcome or outcome == self.row.status or outcome in self.outcomes)
+            and (not outcome or self._has_outcome(outcome))
             and all(word in self.names or word in self.reading.text for word in words)
         )
+
+    def _has_outcome(self, outcome: str) -> bool:
+        if outcome in _SCORES:
+            return _SCORES[outcome] in self.reading.scores.values()
+        return outcome == self.row.status or outcome in self.outcomes
 
     def shown(self) -> Row:
         self.row.outcomes = self.outcomes
@@ -152,6 +162,7 @@ class Catalog:
                 page, _ = await self._log.read(Read(entry.row.id, reading.offset, PAGE_BYTES))
                 if reading.offset and page.epoch != reading.epoch:  # Deleted, and begun again.
                     reading.offset, reading.text, reading.outcomes = 0, "", []
+                    reading.scores = {}
                     continue
                 reading.epoch = page.epoch
                 reading.offset += len(page.entries)
@@ -178,7 +189,10 @@ def _entry(listing: Listing, known: _Entry | None) -> _Entry:
 def _texts_in(event: ev.Event) -> Iterator[str | None]:
     match event:
         case ev.RunStart():
-            yield from (event.run_id, event.name, event.message.text if event.message else None)
+            yield from (event.run_id, event.trace_id, event.name)
+            yield event.message.text if event.message else None
+        case ev.Feedback():
+            yield event.comment
         case ev.ToolStart():
             yield event.name
         case ev.RunEnd():

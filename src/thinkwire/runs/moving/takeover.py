@@ -121,7 +121,9 @@ class Orphans:
         job = replace(made.job, handover=msgspec.structs.replace(handover, repeatable_tools=tools))
 
         def begin(draft: Draft, run_id: str) -> Begun | None:
-            found = transitions.continue_turn(draft, run_id, job.name, orphan_id, shown)
+            found = transitions.continue_turn(
+                draft, run_id, job.name, orphan_id, shown, job.trace_id
+            )
             if found is None:
                 return None
             for text in unsaved:

@@ -70,6 +70,7 @@ def begin_run(
     resumes: Pause | None = None,
     *,
     is_turn: bool = False,
+    trace_id: str | None = None,
 ) -> Beginning:
     state = draft.state
     found = Beginning(message, resumes is not None, copy.copy(state))
@@ -84,6 +85,7 @@ def begin_run(
         stop=is_interrupted or state.deleting_until > draft.now,
     )
     start = ev.RunStart(run_id=run_id, name=name, message=message, turn=is_turn and not message)
+    start.trace_id = trace_id
     if resumes:
         lease.add(resumes)
         start.resumes = resumes.run_id
@@ -97,6 +99,8 @@ def begin_turn(
     name: str | None = None,
     message: ev.Message | None = None,
     resumes: Pause | None = None,
+    *,
+    trace_id: str | None = None,
 ) -> Beginning:
     """A turn is a run that has the channel to itself, and supersedes every pause."""
     state = draft.state
@@ -109,7 +113,7 @@ def begin_turn(
     if resumes is None or resumes.run_id != state.last_turn:
         state.turn = TurnStart(run_id, draft.head)
     state.last_turn = run_id
-    found = begin_run(draft, run_id, name, message, resumes, is_turn=True)
+    found = begin_run(draft, run_id, name, message, resumes, is_turn=True, trace_id=trace_id)
     if state.unsaved_from is None:
         state.unsaved_from = state.runs[run_id].after
     return found
@@ -124,7 +128,7 @@ def begin_block_turn(draft: Draft, run_id: str, name: str | None, message: ev.Me
 
 
 def continue_turn(
-    draft: Draft, run_id: str, name: str | None, orphan_id: str, shown: ShownBefore
+    draft: Draft, run_id: str, name: str | None, orphan_id: str, shown: ShownBefore, trace_id: str
 ) -> Beginning | None:
     """Resume an orphaned turn. `None` if another worker came first, or it was stopped."""
     state = draft.state
@@ -139,7 +143,7 @@ def continue_turn(
     pause.add(lease)
     pause.add(shown)
     state.last_turn = run_id
-    found = begin_run(draft, run_id, name, resumes=pause, is_turn=True)
+    found = begin_run(draft, run_id, name, resumes=pause, is_turn=True, trace_id=trace_id)
     return replace(found, progress=lease.handover.progress)
 
 

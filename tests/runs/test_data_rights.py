@@ -1,0 +1,67 @@
+"""Export and erasure of one user."""
+
+import base64
+import json
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from tests.support.agents import agent
+from tests.support.logs import arrival, stored_bytes
+from tests.support.servers import free_port, serving
+from thinkwire import StoreUnavailable, create_app
+
+
+async def test_all_of_a_user_is_exported_and_erased_and_nobody_else_is(make_hub, store_url):
+    hub, saver = make_hub(store_url), InMemorySaver()
+    graph = agent(lambda _: "Noted.", checkpointer=saver)
+    app = create_app(hub, graph, user=lambda request: request.headers["user"], accept="text/*")
+    files = {}
+    async with serving(app) as client:
+        for user in ("ann", "ann2"):
+            client.headers.update({"user": user, "content-type": "text/plain"})
+            for channel in ("first", "unsent"):
+                upload = await client.put(f"/channels/{channel}/files?name=SECRET", content=b"FILE")
+                files[user, channel] = upload.json()["id"]
+            del client.headers["content-type"]
+            message = {"text": f"SECRET-{user}.", "files": [files[user, "first"]]}
+            await client.post("/channels/first/messages", json=message)
+            await arrival(hub, "run_end", "first", user=user)
+    for number in range(210):
+        with hub.run(f"c{number}", user="ann", message="SECRET-ann."):
+            pass
+
+    exported = json.loads(json.dumps(await hub.export(user="ann")))["channels"]
+    assert [channel["id"] for channel in exported] == [
+        *(f"c{number}" for number in reversed(range(210))),
+        "first",
+    ]
+    assert exported[-1]["runs"][0]["answer"] == "Noted."
+    assert exported[-1]["files"] == {files["ann", "first"]: base64.b64encode(b"FILE").decode()}
+
+    await hub.erase(graph, user="ann")
+    left = {listing.channel for listing in await hub._log.channels(None, None, 999)}
+    ledgers = [listing.state for listing in await hub._log.channels("!uploads", None, 9)]
+    assert {key for key in left if key[0] != "!"} == {"ann2/first", "ann2/unsent"}
+    assert "SECRET" not in str(ledgers)
+    assert "SECRET-ann2." in await stored_bytes(hub, "ann2/first")
+    assert "SECRET-ann2." in str(saver.blobs) and "SECRET-ann." not in str(vars(saver))
+    for (user, channel), file_id in files.items():
+        assert bool(await hub.open_file(channel, file_id, user=user)) == (user == "ann2")
+
+
+async def test_nobody_is_no_user(hub):
+    with pytest.raises(ValueError, match="A user is an id"):
+        await hub.erase(None, user=None)
+
+
+async def test_ping_passes_and_stores_nothing(make_hub, store_url):
+    hub = make_hub(store_url)
+    await hub.ping()
+    assert not await hub._log.channels(None, None, 9)
+
+
+@pytest.mark.provokes_a_fault
+async def test_ping_fails_while_the_store_is_away(make_hub):
+    with pytest.raises(StoreUnavailable):
+        await make_hub(f"redis://127.0.0.1:{free_port()}").ping()
