@@ -1,6 +1,7 @@
 """The Python in the docs runs, and their links lead somewhere."""
 
 import ast
+import asyncio
 import inspect
 import re
 
@@ -38,6 +39,12 @@ def run(hub, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", list(filter(python_in, PAGES[1:])), ids=lambda page: page.name)
 async def test_a_pages_python_runs(run, page):
     await run(page)
+
+
+async def test_the_recipes_for_users_own_tests_pass(run):
+    names = await run(ROOT / "docs/testing.md")
+    await asyncio.to_thread(names["test_with_test_client"])
+    await names["test_with_asgi_transport"]()
 
 
 async def test_the_quick_start_asks_and_replies(run):

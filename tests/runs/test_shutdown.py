@@ -1,6 +1,7 @@
 import asyncio
 import signal
 import subprocess
+import sys
 
 import pytest
 import uvicorn
@@ -9,15 +10,30 @@ from langgraph.types import interrupt
 
 from tests.support.agents import HI, agent, pipeline
 from tests.support.logs import arrival, eventually, logged
-from tests.support.servers import client_for, free_port, listening, send, uvicorn_process
+from tests.support.servers import client_for, free_port, listening, process, send
 from thinkwire import allow_all, create_app
 from thinkwire.testing import check_rules
 
+SERVERS = {
+    "uvicorn": "--port {port}",
+    "gunicorn": "--bind 127.0.0.1:{port} --worker-class uvicorn_worker.UvicornWorker",
+    "hypercorn": "--bind 127.0.0.1:{port} --graceful-timeout 8",
+    "granian": "--port {port} --interface asgi",
+}
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
-async def test_uvicorn_lets_short_turns_finish_tells_the_rest_why_and_exits(sent):
-    options = {"env": {"GRACE": "2.5"}, "stderr": subprocess.PIPE}
-    with uvicorn_process("tests.support.worker:app", **options) as server:
+
+def server_process(name, **options):
+    port = free_port()
+    flags = SERVERS[name].format(port=port).split()
+    command = [sys.executable, "-m", name, *flags, "tests.support.worker:app"]
+    return process(command, port, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "sent"), [("uvicorn", signal.SIGINT), *((name, signal.SIGTERM) for name in SERVERS)]
+)
+async def test_a_server_lets_short_turns_finish_tells_the_rest_why_and_exits(name, sent):
+    with server_process(name, env={"GRACE": "2.5"}, stderr=subprocess.PIPE) as server:
         async with (
             client_for(server.url) as client,
             listening(client, "idle"),
@@ -36,6 +52,24 @@ async def test_uvicorn_lets_short_turns_finish_tells_the_rest_why_and_exits(sent
                 check_rules(stream.events)
             await asyncio.to_thread(server.wait, 5)
         assert b"Traceback" not in server.stderr.read()
+
+
+@pytest.mark.parametrize("name", list(SERVERS)[1:])
+async def test_a_turn_moves_from_one_server_to_the_next(name, tmp_path):
+    env = {"STORE": f"sqlite:///{tmp_path}/chat.db", "THREADS": str(tmp_path / "threads.db")}
+    with server_process(name, env=env) as old:
+        async with client_for(old.url) as client, listening(client) as stream:
+            await send(client, "count 100")
+            await stream.until("token")
+            old.terminate()
+            assert (await stream.until("run_end")).interrupted == "shutdown"
+        await asyncio.to_thread(old.wait, 10)
+    with server_process(name, env=env) as new:
+        async with (
+            client_for(new.url) as client,
+            listening(client, params={"after": "0"}) as stream,
+        ):
+            assert (await stream.until("run_end", nth=2)).answer.split()[-1] == "99"
 
 
 async def test_closing_a_hub_ends_its_turns_and_leaves_paused_questions_open(make_hub):

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
 from thinkwire import events as ev
+from thinkwire import metrics
 from thinkwire.capture import upstream, usage
 from thinkwire.capture.attempts import model_step_id
 from thinkwire.capture.calls import Call
@@ -182,7 +183,10 @@ class ModelSpan(Span):
 
     def _first_chunk(self, source: str) -> None:
         self._source = source
-        self._first_token_ms = round((time.monotonic() - self._opened_at) * 1000)
+        seconds = time.monotonic() - self._opened_at
+        self._first_token_ms = round(seconds * 1000)
+        if not self._wrapper:
+            metrics.time_to_first_token.record(seconds)
 
     def _is_copy(self) -> bool:
         self._callbacks += 1

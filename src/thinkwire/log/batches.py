@@ -17,6 +17,7 @@ BLANK = b""
 _CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,18})")
 _DELTAS = (b'{"type":"token",', b'{"type":"reasoning",')
 _RUN_START = (b'{"type":"run_start",', b'{"type":"queued",')
+_RUN_END = b'{"type":"run_end",'
 _FRAME = b"id: %b\ndata: %b\n\n"
 _TEXT = b',"text":"'
 
@@ -67,6 +68,10 @@ class Batch(Struct, gc=False):
 
     def starts_a_run(self) -> bool:
         return any(entry.startswith(_RUN_START) for entry in self.entries)
+
+    def run_ends(self) -> list[ev.RunEnd]:
+        ends = (entry for entry in self.entries if entry.startswith(_RUN_END))
+        return [end for end in map(ev.decode, ends) if isinstance(end, ev.RunEnd)]
 
     def without_deltas(self) -> "Batch":
         entries = [BLANK if entry.startswith(_DELTAS) else entry for entry in self.entries]

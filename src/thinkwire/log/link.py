@@ -5,6 +5,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 
+from thinkwire import metrics
 from thinkwire.errors import StoreUnavailable
 from thinkwire.log import forks, timers
 from thinkwire.stores.contract import Connection, Store
@@ -124,11 +125,15 @@ class Link(ABC):
         return failure is None
 
     def _round(self) -> Exception | None:
+        began = time.monotonic()
         try:
             self._run_round(self._connection or self._connect())
         except Exception as failure:
             self._disconnect()
             return failure
+        finally:
+            if self._store.blocking:
+                metrics.store_duration.record(time.monotonic() - began, {"operation": self._name})
         return None
 
     def _connect(self) -> Connection:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from thinkwire import metrics
 from thinkwire.errors import StoreUnavailable
 from thinkwire.futures import Steps, drive, result_of
 from thinkwire.ids import fresh_id
@@ -134,6 +135,9 @@ class Log:
         self.flusher.start()
 
     def on_stored(self, key: str, batch: Batch) -> None:
+        for end in batch.run_ends():
+            reason = end.error.code if end.error else end.interrupted or ""
+            metrics.ended_runs.add(1, {"status": end.status, "reason": reason})
         if self._hook:
             self._hook.on_stored(key, batch)
 

@@ -11,7 +11,7 @@ from contextvars import Context
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from thinkwire import servers
+from thinkwire import metrics, servers
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.tree import OpenSpans
 from thinkwire.capture.visibility import Visibility
@@ -145,6 +145,7 @@ class Worker:
 
     def _count_turn(self, user: str, change: int) -> None:
         self._turn_count += change
+        metrics.live_turns.add(change)
         count = self._turns_by_user.pop(user, 0) + change
         if count:
             self._turns_by_user[user] = count

@@ -13,7 +13,7 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from thinkwire import servers
+from thinkwire import metrics, servers
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.hub import Batch, Reader
 from thinkwire.web.refusals import Refusal
@@ -82,9 +82,11 @@ class EventStream(EventSourceResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with servers.open_stream(self._close), anyio.CancelScope() as connection:
             self._schedule_beat(connection)
+            metrics.open_streams.add(1)
             try:
                 await super().__call__(scope, receive, send)
             finally:
+                metrics.open_streams.add(-1)
                 self._timer.cancel()
 
     async def _chunks(self, chunk: bytes, encoder: Encoder) -> AsyncGenerator[bytes]:

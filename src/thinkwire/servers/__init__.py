@@ -1,13 +1,11 @@
 """Ending in good order when the server or the process is about to exit.
 
-A mounted app gets no lifespan, and uvicorn runs a host's only after every stream has closed.
-It does wait for the tasks in its own set, though, so one of ours goes there.
+A mounted app gets no lifespan, and servers run a host's only after every stream has closed.
+So a task of ours watches the server, and joins those that the server waits for.
 """
 
 import asyncio
 import os
-import signal
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -15,6 +13,8 @@ from contextvars import Context
 from functools import cache
 from multiprocessing.util import Finalize
 from typing import Any, Protocol
+
+from thinkwire.servers.kinds import Server, current_server
 
 _POLL_SECONDS = 0.1
 
@@ -33,10 +33,10 @@ _stream_enders: set[Callable[[], None]] = set()
 
 
 def close_at_exit(closable: Closable) -> None:
-    """Close it when the process ends. If we are on uvicorn's loop, drain it before that."""
+    """Close it when the process ends. If we are on a server's loop, drain it before that."""
     _watch_process(os.getpid())
     _in_process.add(closable)
-    served = _watch_uvicorn()
+    served = _watch_server()
     if served is not None:
         served.add(closable)
 
@@ -44,7 +44,7 @@ def close_at_exit(closable: Closable) -> None:
 @contextmanager
 def open_stream(end: Callable[[], None]) -> Iterator[None]:
     """Streams stay open while runs drain, to carry those runs' ends. Then `end` is called."""
-    _watch_uvicorn()
+    _watch_server()
     _stream_enders.add(end)
     try:
         yield
@@ -52,31 +52,29 @@ def open_stream(end: Callable[[], None]) -> Iterator[None]:
         _stream_enders.discard(end)
 
 
-def _watch_uvicorn() -> weakref.WeakSet[Closable] | None:
-    server: Any = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-    loop = asyncio._get_running_loop()
-    # Signal handlers belong to the main thread, so a loop there is the server's.
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    if not (loop and is_main_thread and hasattr(server, "server_state")):
+def _watch_server() -> weakref.WeakSet[Closable] | None:
+    found = current_server()
+    if found is None:
         return None
-    if server not in _by_server:
-        _by_server[server] = weakref.WeakSet()
-        task = loop.create_task(_drain_on_exit(server), context=Context())
-        server.server_state.tasks.add(task)
-        task.add_done_callback(server.server_state.tasks.discard)
-    return _by_server[server]
+    identity, find = found
+    if identity not in _by_server:
+        closables = _by_server[identity] = weakref.WeakSet()
+        if server := find():
+            task = asyncio.create_task(_drain_on_exit(server, closables), context=Context())
+            server.awaited_tasks.add(task)
+            task.add_done_callback(server.awaited_tasks.discard)
+    return _by_server[identity]
 
 
-async def _drain_on_exit(server: Any) -> None:
-    # Not `should_exit`: a lame-duck period or a request limit changes when uvicorn really stops.
-    while not server.started or any(listener.is_serving() for listener in server.servers):
+async def _drain_on_exit(server: Server, closables: weakref.WeakSet[Closable]) -> None:
+    while not server.is_stopping():
         await asyncio.sleep(_POLL_SECONDS)
     with ExitStack() as until_the_last_request:
-        for closable in _by_server[server]:
+        for closable in closables:
             until_the_last_request.enter_context(closable.refusing_turns())
-        await asyncio.gather(*(closable.drain() for closable in _by_server[server]))
+        await asyncio.gather(*(closable.drain() for closable in closables))
         await asyncio.sleep(_POLL_SECONDS)
-        while server.server_state.connections:
+        while server.has_connections():
             for end_stream in list(_stream_enders):
                 end_stream()
             await asyncio.sleep(_POLL_SECONDS)
