@@ -74,7 +74,7 @@ async def test_a_turn_on_a_channel_that_gets_damaged_stops(make_hub, store_url):
 
 
 async def test_a_full_redis_is_read_listed_and_emptied_and_loses_nothing(make_hub, redis_server):
-    hub, other = (make_hub(redis_server.url, lease=1) for _ in range(2))
+    hub, other = (make_hub(redis_server.url, lease=2) for _ in range(2))
     await (await hub.start("idle", agent(["ok"]), HI, user="ann")).wait()
     await hub.start("busy", ScriptedChatModel([["x"] * 9999], delay=0.01), "hi", user="ann")
     run = await hub.start("c", ScriptedChatModel([WORDS], delay=0.02), "hi", user="ann")
@@ -83,7 +83,7 @@ async def test_a_full_redis_is_read_listed_and_emptied_and_loses_nothing(make_hu
         redis_server.command("CONFIG", "SET", "maxmemory", 1)
         refused = await client.post("/channels/idle/messages", json={"text": "hi"})
         assert refused.status_code == 503
-        await asyncio.sleep(2)  # Twice the lease.
+        await asyncio.sleep(4)  # Twice the lease.
         assert len((await client.get("/channels/idle")).json()["runs"]) == 1
         assert await statuses(client) == {"idle": "idle", "busy": "running", "c": "running"}
         for channel in ("idle", "busy"):

@@ -30,7 +30,7 @@ from thinkwire import events as ev
 from thinkwire.capture.masking import unmask
 from thinkwire.runs import schemas
 from thinkwire.testing import ScriptedChatModel, call
-from thinkwire.web.protocols.ag_ui import answer_to
+from thinkwire.web.protocols.ag_ui_requests import answer_to
 
 
 def even(number):
