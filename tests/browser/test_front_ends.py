@@ -130,7 +130,10 @@ class FrontEnd:
 
     async def is_the_same_after_a_reload(self):
         await self.idle()
-        before = (await self.root.inner_text()).split()
+        before = None
+        # Some of them go on drawing text for a moment after it has all come.
+        while before != (before := (await self.root.inner_text()).split()):
+            await asyncio.sleep(0.5)
         await self.page.reload()
         pattern = r"\s*".join(["^", *map(re.escape, before), "$"])
         await expect(self.root).to_have_text(re.compile(pattern), use_inner_text=True)

@@ -77,7 +77,12 @@ class Troubles:
             await asyncio.sleep(self.fleet.lease * 1.5)
             for chat in self.random.sample(self.chats, 5):
                 assert (await chat.request("GET")).is_success
-                (await chat.request("DELETE")).raise_for_status()
+                deleted = await chat.request("DELETE")
+                # Only Redis promises to take a delete while it is full.
+                if deleted.status_code == 503 and not self.fleet.store.startswith("redis"):
+                    await asyncio.sleep(1)
+                    deleted = await chat.request("DELETE")
+                deleted.raise_for_status()
         self.counts["fills"] += 1
 
     async def trouble_with_workers(self):

@@ -227,7 +227,7 @@ class ModelSpan(Span):
         cut_off = calls.invalidate_cut_off(message)
         self._note_output(message)
         if spent is None and not usage.is_from_cache(message):
-            spent = usage.estimate(self._prompt, message)
+            spent = usage.estimate(self._prompt or (), message)
         self.close("ok", tool_calls=self._register_calls(message) or None, usage=spent)
         if cut_off:
             tree.host.halt(TruncatedToolCall("The model ran out of room in a tool call."))
