@@ -17,9 +17,15 @@ Measure = Callable[[float], Awaitable[list[Row]]]
 SECTIONS: dict[tuple[str, ...], list[Measure]] = {
     ("Measure", "Target", "Result"): [
         peers.burst,
-        paced.paced,
-        paced.stores,
+        paced.quiet,
         paced.capacity,
+        paced.capacity_tuned,
+        paced.overload,
+        paced.quiet_openai,
+        paced.capacity_openai,
+        paced.overload_openai,
+        paced.tuning,
+        paced.stores,
         floods.read_flood,
         peers.fan_out,
         peers.lone_chat,

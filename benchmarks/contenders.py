@@ -226,7 +226,10 @@ def main(name: str, port: str, store: str = "memory://") -> None:
     app, collector = CONTENDERS[name](store), CollectorMeter()
 
     async def metered(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] != "/meter":
+        if scope["path"] == "/tune":
+            gc.freeze()
+            gc.set_threshold(50_000, 20, 100)
+        elif scope["path"] != "/meter":
             return await app(scope, receive, send)
         meter = {"cpu": time.process_time(), "rss": psutil.Process().memory_info().rss}
         meter |= {"gc": collector.total, "pause": collector.longest}

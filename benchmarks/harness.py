@@ -16,6 +16,7 @@ from typing import Any
 import httptools
 
 from benchmarks.figures import Samples
+from benchmarks.provider import provider
 from benchmarks.workload import TOKEN_LENGTH, expected_text
 from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
@@ -93,6 +94,7 @@ def _text_in(line: bytes) -> str | None:
 class Server:
     name: str
     port: int
+    pid: int
 
     async def request(self, path: str, body: Any = None) -> Exchange:
         loop = asyncio.get_running_loop()
@@ -157,20 +159,31 @@ class Server:
 
 
 @asynccontextmanager
-async def running(name: str, store: str = "memory://") -> AsyncIterator[Server]:
+async def running(
+    name: str, store: str = "memory://", *, tuned: bool = False, openai: bool = False
+) -> AsyncIterator[Server]:
     """A warmed-up contender, with the first core to itself."""
     port = free_port()
-    with process([sys.executable, "-m", "benchmarks.contenders", name, port, store], port) as child:
-        for thread in os.listdir(f"/proc/{child.pid}/task"):
-            os.sched_setaffinity(int(thread), CORES[:1])
-        server = Server(name, port)
-        for _ in range(5):
-            await server.turn("100 0 0")
-        yield server
+    command = [sys.executable, "-m", "benchmarks.contenders", name, port, store]
+    async with provider() as url:
+        with process(command, port, {"BENCHMARK_PROVIDER": url if openai else ""}) as child:
+            server = await warmed_up(name, port, child.pid)
+            if tuned:
+                await server.fetch("/tune")
+            yield server
+
+
+async def warmed_up(name: str, port: int, pid: int) -> Server:
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        os.sched_setaffinity(int(thread), CORES[:1])
+    server = Server(name, port, pid)
+    for _ in range(5):
+        await server.turn("100 0 0")
+    return server
 
 
 @asynccontextmanager
-async def field(*labels: str) -> AsyncIterator[dict[str, Server]]:
+async def field(*labels: str, **options: bool) -> AsyncIterator[dict[str, Server]]:
     """Contenders by label. `thinkwire on sqlite` is one on a store."""
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
@@ -182,7 +195,8 @@ async def field(*labels: str) -> AsyncIterator[dict[str, Server]]:
         servers = {}
         for label in labels:
             name, _, store = label.partition(" on ")
-            servers[label] = await stack.enter_async_context(running(name, stores[store]))
+            contender = running(name, stores[store], **options)
+            servers[label] = await stack.enter_async_context(contender)
         yield servers
 
 

@@ -41,19 +41,19 @@ async def burst(scale: float) -> list[Row]:
 
 
 async def fan_out(scale: float) -> list[Row]:
-    readers, tokens = 500, 150
+    readers, tokens, rate = 500, 600, 200
     delays: dict[str, list[float]] = {"recipe-channels": [], "thinkwire-channels": []}
 
     async def sample(server: Server) -> float:
         channel = secrets.token_hex(8)
         streams = [await server.listen(channel) for _ in range(readers)]
         before, start = await server.meter(), time.monotonic() + LEAD
-        await server.fetch(f"/channels/{channel}/messages", {"text": f"{tokens} {RATE} {start}"})
+        await server.fetch(f"/channels/{channel}/messages", {"text": f"{tokens} {rate} {start}"})
         await asyncio.gather(*(stream.ended.wait() for stream in streams))
         spent = await server.meter() - before
         for stream in streams:
             arrivals = enumerate((await stream.finish()).arrivals(tokens))
-            delays[server.name] += [(at - start - index / RATE) * 1000 for index, at in arrivals]
+            delays[server.name] += [(at - start - index / rate) * 1000 for index, at in arrivals]
         return readers * tokens / spent
 
     async with field(*delays) as servers:
@@ -61,7 +61,7 @@ async def fan_out(scale: float) -> list[Row]:
     theirs, ours = (f"{median(d):.0f} / {percentile(d, 0.99):.0f} ms" for d in delays.values())
     gain = ratio(samples, "thinkwire-channels", "recipe-channels")
     return [
-        ("Deliveries per CPU second, 500 readers: ours / recipe", "3", gain),
+        ("Deliveries per CPU second, 500 readers at 200 tokens/s: ours / recipe", "3", gain),
         ("Their delay, p50 / p99", "", f"ours {ours}, recipe {theirs}"),
     ]
 

@@ -5,6 +5,7 @@ START + i / RATE on the monotonic clock, which the client shares, so falling beh
 """
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.tools import tool
 
 TOKEN_LENGTH = 5
+TOOLS = ("search", "lookup")
 
 
 def token(index: int) -> str:
@@ -26,6 +28,12 @@ def token(index: int) -> str:
 
 def expected_text(tokens: int) -> str:
     return "".join(map(token, range(tokens)))
+
+
+def schedule(order: str) -> Iterator[tuple[float, str]]:
+    """Each token of the answer, with the time that it is due."""
+    tokens, rate, start = map(float, order.split())
+    return ((start + index / rate if rate else 0, token(index)) for index in range(int(tokens)))
 
 
 class Model(BaseChatModel):
@@ -41,15 +49,14 @@ class Model(BaseChatModel):
 
     def _plan(self, messages: list[BaseMessage]) -> Iterator[tuple[float, AIMessageChunk]]:
         if self.uses_tools and messages[-1].type == "human":
-            for index, name in enumerate(["search", "lookup"]):
+            for index, name in enumerate(TOOLS):
                 call_id = f"call_{len(messages)}_{index}"
                 call = tool_call_chunk(name=name, args='{"query": "vpn"}', id=call_id, index=index)
                 yield 0, AIMessageChunk(content="", tool_call_chunks=[call])
             return
         order = next(message for message in reversed(messages) if message.type == "human")
-        tokens, rate, start = map(float, order.text.split())
-        for index in range(int(tokens)):
-            yield start + index / rate if rate else 0, AIMessageChunk(content=token(index))
+        for due, text in schedule(order.text):
+            yield due, AIMessageChunk(content=text)
 
     async def _astream(
         self, messages: list[BaseMessage], *_: Any, **__: Any
@@ -80,7 +87,12 @@ def _tool(name: str) -> Any:
 
 
 def make_agent(**options: Any) -> Any:
-    return create_agent(Model(streaming=True), [_tool("search"), _tool("lookup")], **options)
+    model: BaseChatModel = Model(streaming=True)
+    if provider := os.environ.get("BENCHMARK_PROVIDER"):
+        from langchain_openai import ChatOpenAI
+
+        model = ChatOpenAI(model="m", base_url=provider, api_key="none", streaming=True)
+    return create_agent(model, list(map(_tool, TOOLS)), **options)
 
 
 def conversation(turns: int) -> list[tuple[str, str]]:

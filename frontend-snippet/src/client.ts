@@ -16,6 +16,8 @@ export interface ChatOptions extends Endpoint {
   channel: string;
   /** Milliseconds of silence after which the line counts as dead. Three heartbeats by default. */
   timeout?: number;
+  /** Load only this many of the newest runs, and as many more with each `loadEarlier()`. */
+  last?: number;
   /** Each event that arrives after the transcript has loaded. */
   onEvent?: (event: ChannelEvent) => void;
 }
@@ -40,6 +42,8 @@ export interface Snapshot {
   /** The media types that may be uploaded. */
   accept: readonly string[];
   loaded: boolean;
+  /** Whether `loadEarlier()` would find more. */
+  hasEarlier: boolean;
   connection: Connection;
   /** Why the connection is `unauthorized` or `refused`. */
   error?: Refused;
@@ -61,9 +65,10 @@ export class Chat {
   readonly #path: string;
   readonly #listeners = new Set<() => void>();
   #fold: Fold | undefined;
-  #snapshot: Snapshot = { runs: [], queued: [], accept: [], loaded: false, connection: "idle", signIns: 0 };
+  #snapshot: Snapshot = { runs: [], queued: [], accept: [], loaded: false, hasEarlier: false, connection: "idle", signIns: 0 };
   #following: AbortController | undefined;
   #mayBeAnother = false;
+  #rewinds = 0;
 
   constructor(options: ChatOptions) {
     this.#options = options;
@@ -109,6 +114,20 @@ export class Chat {
     this.#following?.abort();
     this.#following = undefined;
     this.#publish({ connection: "idle" });
+  }
+
+  /** Put the page before in front of the runs. */
+  async loadEarlier(): Promise<void> {
+    const fold = this.#fold;
+    const before = fold?.earlier;
+    const rewinds = this.#rewinds;
+    if (!before) return;
+    const response = await this.#act("GET", `?last=${this.#options.last}&before=${encodeURIComponent(before)}`);
+    const page = parseJson<Transcript>(await response.text());
+    if (fold !== this.#fold || fold.earlier !== before) return;
+    if (rewinds !== this.#rewinds) return this.loadEarlier(); // The page may hold what has just been replaced.
+    fold.prepend(page);
+    this.#publish({});
   }
 
   /** Resolves to the run's id. Sending the same `id` again is safe. */
@@ -192,7 +211,7 @@ export class Chat {
   #publish(change: Partial<Snapshot>): void {
     const runs = this.#fold?.runs ?? this.#snapshot.runs;
     const queued = this.#fold?.queued ?? this.#snapshot.queued;
-    this.#snapshot = { ...this.#snapshot, runs, queued, loaded: !!this.#fold, ...change };
+    this.#snapshot = { ...this.#snapshot, runs, queued, loaded: !!this.#fold, hasEarlier: !!this.#fold?.earlier, ...change };
     for (const listener of this.#listeners) listener();
   }
 
@@ -243,7 +262,8 @@ export class Chat {
     closed.addEventListener("abort", hangUp);
     try {
       if (!this.#fold) {
-        const transcript = parseJson<Transcript & { viewer?: string }>(await (await get("?viewer")).text());
+        const query = this.#options.last ? `?viewer&last=${this.#options.last}` : "?viewer";
+        const transcript = parseJson<Transcript & { viewer?: string }>(await (await get(query)).text());
         this.#fold = new Fold(transcript);
         this.#publish({ accept: transcript.accept ?? [], viewer: transcript.viewer });
       }
@@ -261,6 +281,7 @@ export class Chat {
         },
         onEvent: ({ data, id }) => {
           const event = parseJson<ChannelEvent>(data);
+          if (event.type === "rewind") this.#rewinds += 1;
           if (fold === this.#fold && fold.apply(event, id ?? fold.cursor)) this.#options.onEvent?.(event);
         },
       });

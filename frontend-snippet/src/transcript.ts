@@ -63,6 +63,8 @@ export interface Transcript {
   cursor: string;
   runs: Run[];
   queued: wire.Message[];
+  /** In a page, what to ask for the page before with. */
+  earlier?: string;
   /** The media types that may be uploaded. */
   accept?: string[];
 }
@@ -76,6 +78,7 @@ const NO_TEXT = { text: undefined, reasoning: undefined };
 export class Fold {
   cursor = "0";
   queued: readonly wire.Message[] = [];
+  earlier: string | undefined;
   #runs: Run[] = [];
   #published: Run[] | undefined;
   /** Runs that were copied since `runs` was last read, and so may be edited in place. */
@@ -86,6 +89,11 @@ export class Fold {
 
   constructor(transcript?: Transcript) {
     if (transcript) this.#load(transcript);
+  }
+
+  /** Takes the page before the runs that it has. */
+  prepend({ runs, earlier }: Transcript): void {
+    this.#load({ cursor: this.cursor, runs: [...runs, ...this.#runs], queued: [...this.queued], earlier });
   }
 
   get runs(): readonly Run[] {
@@ -117,12 +125,13 @@ export class Fold {
       if (place !== undefined) this.#draft(place).feedback = score && { score, comment };
     } else if (event.type === "rewind") {
       const gone = new Set(event.run_ids);
-      this.#load({ cursor, runs: this.#runs.filter(({ id }) => !gone.has(id)), queued: [...this.queued] });
+      this.#load({ cursor, runs: this.#runs.filter(({ id }) => !gone.has(id)), queued: [...this.queued], earlier: this.earlier });
     }
     return true;
   }
 
-  #load({ cursor, runs, queued = [] }: Transcript): void {
+  #load({ cursor, runs, queued = [], earlier }: Transcript): void {
+    this.earlier = earlier;
     this.queued = queued;
     this.cursor = cursor;
     this.#runs = [...runs];

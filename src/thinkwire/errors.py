@@ -42,6 +42,10 @@ class UnknownChannel(LookupError):
     """Nothing has been said or run in this channel."""
 
 
+class InvalidPage(ValueError):
+    pass
+
+
 class InvalidTitle(ValueError):
     pass
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, Self
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -15,13 +16,14 @@ from thinkwire.capture.handler import StreamHandler
 from thinkwire.capture.visibility import Detail, ToolView, Visibility
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.ids import fresh_id
-from thinkwire.keys import User, channel_and_user, folder_for, key_of
+from thinkwire.keys import ThreadNamer, User, channel_and_user, folder_for, key_of, thread_id_of
 from thinkwire.log import files
 from thinkwire.log.batches import Batch
 from thinkwire.log.listing import ChannelList, all_channels, keys_in, list_channels
 from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
 from thinkwire.runs import transitions
+from thinkwire.runs.adopting import adopt_thread
 from thinkwire.runs.answering import MakeJob, take_answer
 from thinkwire.runs.blocks import RunBlock
 from thinkwire.runs.erasing import erase_channel
@@ -34,9 +36,11 @@ from thinkwire.runs.invoking import Job
 from thinkwire.runs.latest_turn import LatestTurn, latest_turn
 from thinkwire.runs.lost import close_lost_runs
 from thinkwire.runs.messages import TurnMessage, WhenBusy
+from thinkwire.runs.paging import read_page_of_runs
 from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.runnables import checkpointer_of, refuse_if_remote
 from thinkwire.runs.served import Arguments, SentMessage, ServedAgent
+from thinkwire.runs.threads import SavedThread
 from thinkwire.runs.turns import start_with_input
 from thinkwire.runs.worker import Worker
 from thinkwire.stores import Read, Store, open_store
@@ -91,6 +95,7 @@ class Hub:
         grace: float = 5,
         rerun: Iterable[str] = (),
         on_event: Callable[[ev.Event, str, str | None], object] | None = None,
+        thread_id: ThreadNamer | None = None,
     ) -> None:
         limits = {"lease": lease, "max_turns": max_turns} | ({} if ttl is None else {"ttl": ttl})
         for name, value in limits.items():
@@ -103,6 +108,8 @@ class Hub:
             raise TypeError('rerun must list the names of tools and nodes, such as ["search"].')
         if not (on_event is None or callable(on_event)):
             raise TypeError("on_event must be a function of (event, channel_id, user).")
+        if not (thread_id is None or callable(thread_id)) or iscoroutinefunction(thread_id):
+            raise TypeError("thread_id must be a plain function of (user, channel_id).")
         on_stored = partial(_call_on_event, on_event) if on_event else None
         self._log = Log(open_store(store), lease, ttl, close_lost_runs, on_stored)
         self._worker = Worker(
@@ -113,6 +120,7 @@ class Hub:
             max_turns=max_turns,
             grace=grace,
             rerun=frozenset(names),
+            thread_id=partial(thread_id_of, namer=thread_id),
         )
         self._histories = Histories(self._log)
         self._agents: list[ServedAgent] = []
@@ -120,11 +128,11 @@ class Hub:
         self._has_warned_of_missing_user = False
 
     def thread_id(self, channel_id: str, *, user: User = None) -> str:
-        """The graph's thread id. It names the channel's log too."""
-        return key_of(channel_id, user)
+        """The id of the channel's thread in the agent's checkpointer."""
+        return self._worker.thread_id(key_of(channel_id, user))
 
     def _key_to_write(self, channel_id: str, user: User) -> str:
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
         if user is None and self._apps_have_users and all(self._apps_have_users):
             self._warn_of_missing_user(channel_id)
         return key
@@ -171,16 +179,27 @@ class Hub:
         self, channel_id: str, *, user: User = None, after: str | None = None
     ) -> AsyncGenerator[ev.Event]:
         """Everything after a cursor, then each new event, without end."""
-        return _follow(self._log, self.thread_id(channel_id, user=user), after)
+        return _follow(self._log, key_of(channel_id, user), after)
 
-    async def transcript(self, channel_id: str, *, user: User = None) -> Transcript:
-        return await read_transcript(self._log, self.thread_id(channel_id, user=user))
+    async def transcript(
+        self,
+        channel_id: str,
+        *,
+        user: User = None,
+        last: int | None = None,
+        before: str | None = None,
+    ) -> Transcript:
+        """With `last`, only the newest runs. Its `earlier` is the `before` of the page before."""
+        key = key_of(channel_id, user)
+        if last is None and before is None:
+            return await read_transcript(self._log, key)
+        return await read_page_of_runs(self._log, key, last, before)
 
     async def answer(
         self, channel_id: str, question_id: str, answer: Any, *, user: User = None
     ) -> None:
         """Answer a question, or dismiss it with `None`."""
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
 
         async def make_job() -> Job:
             return self._agents[0].job(key, Arguments())
@@ -190,10 +209,10 @@ class Hub:
 
     async def resume_command(self, channel_id: str, *, user: User = None) -> Command[Any] | None:
         """What continues a paused run, once all of its questions are answered."""
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
         state = await self._log.state(key)
         newest = next(reversed(state.pauses.values()), None)
-        pause = state.pauses.get(transitions.pause_key(key), newest)
+        pause = state.pauses.get(transitions.pause_key(self._worker.thread_id(key)), newest)
         return resume_command(state, pause) if pause else None
 
     async def cancel(
@@ -203,7 +222,7 @@ class Hub:
 
         With `message_id`, only withdraw that queued message.
         """
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
         if message_id is None:
             await self._log.request(key, transitions.stop_everything)
         else:
@@ -212,7 +231,7 @@ class Hub:
             )
 
     async def rename(self, channel_id: str, title: str, *, user: User = None) -> None:
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
         await self._log.request(key, partial(transitions.rename, title=title))
 
     async def feedback(
@@ -225,20 +244,25 @@ class Hub:
         user: User = None,
     ) -> None:
         """Rate a run with 1 or -1, or take that back with `None`."""
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
         await give_feedback(self._log, key, run_id, score, comment)
 
     async def delete(
         self, channel_id: str, agent: Runnable[Any, Any] | None = None, *, user: User = None
     ) -> None:
         """Cancel, wait for the runs to end, then erase the log and the agent's thread."""
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
         saver = checkpointer_of(agent)
-        await erase_channel(self._log, key, saver)
+        thread = SavedThread(saver, self._worker.thread_id(key)) if saver else None
+        await erase_channel(self._log, key, thread)
         self._histories.forget(key)
         ttl = self._log.retention.ttl
         if saver and ttl:
-            await Expiry(self._log, ttl).after_delete(key)
+            await Expiry(self._worker, ttl).after_delete(key)
+
+    async def adopt(self, channel_id: str, agent: Runnable[Any, Any], *, user: User = None) -> bool:
+        """Fill an empty channel from its thread. Returns false if it is not empty, or that is."""
+        return await adopt_thread(self._worker, self._key_to_write(channel_id, user), agent)
 
     async def channels(
         self, *, user: User, before: str | None = None, limit: int = 50
@@ -284,10 +308,6 @@ class Hub:
     # The rest is for `create_app`, and may change in any release.
 
     @property
-    def grace(self) -> float:
-        return self._worker.grace
-
-    @property
     def is_draining(self) -> bool:
         return self._worker.is_draining
 
@@ -300,29 +320,29 @@ class Hub:
         return agent
 
     def reader(self, channel_id: str, *, user: User, after: str | None) -> Reader:
-        return Reader(self._log, self.thread_id(channel_id, user=user), after)
+        return Reader(self._log, key_of(channel_id, user), after)
 
     async def answer_and_resume(
         self, channel_id: str, question_id: str, answer: Any, *, user: User, job: MakeJob | None
     ) -> None:
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
         await take_answer(self._worker, key, question_id, answer, job)
 
     async def open_file(
         self, channel_id: str, file_id: str, *, user: User
     ) -> tuple[ev.File, AsyncIterator[bytes]] | None:
-        key = self.thread_id(channel_id, user=user)
+        key = key_of(channel_id, user)
         file = await files.describe(self._log, key, file_id)
         return (file, files.read_pieces(self._log, key, file)) if file else None
 
     async def latest_turn(self, channel_id: str, *, user: User) -> LatestTurn:
-        return await latest_turn(self._log, self.thread_id(channel_id, user=user))
+        return await latest_turn(self._log, key_of(channel_id, user))
 
     async def look_for_a_missing_user(self, channel_id: str, *, user: User) -> None:
         """For an empty channel. A job that forgets `user=` works, and its user sees nothing."""
         if user is not None and not self._has_warned_of_missing_user:
             with suppress(StoreUnavailable, ChannelDamaged):
-                page, _ = await self._log.read(Read(self.thread_id(channel_id)))
+                page, _ = await self._log.read(Read(key_of(channel_id, None)))
                 if page.head:
                     self._warn_of_missing_user(channel_id)
 

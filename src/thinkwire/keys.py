@@ -1,10 +1,13 @@
-"""A channel's key: its id, in its user's folder. It names the log and the graph's thread."""
+"""A channel's key: its id, in its user's folder. It names the log, and by default the thread."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import quote, unquote
 from uuid import UUID
 
 User = str | int | UUID | None
+ThreadNamer = Callable[[str | None, str], str | int | UUID]
+"""From a user and a channel id."""
 
 _CHANNEL_ID = re.compile(r"[A-Za-z0-9_.:@-]{1,128}")
 
@@ -29,3 +32,14 @@ def folder_for(user: User) -> str:
 def channel_and_user(key: str) -> tuple[str, str | None]:
     folder, _, channel_id = key.rpartition("/")
     return channel_id, unquote(folder, errors="surrogatepass") or None
+
+
+def thread_id_of(key: str, namer: ThreadNamer | None) -> str:
+    if namer is None:
+        return key
+    channel_id, user = channel_and_user(key)
+    name = namer(user, channel_id)
+    # Any `None` would become one and the same thread, which every such user would share.
+    if type(name) is bool or not isinstance(name, str | int | UUID) or name == "":
+        raise TypeError(f"thread_id= must return a non-empty id, not {name!r:.60}.")
+    return str(name)

@@ -115,6 +115,8 @@ class Transcript(ev.JsonObject):
     cursor: str
     runs: list[FoldedRun]
     queued: list[ev.Message]
+    earlier: str | None = None
+    """In a page, what to ask for the page before with."""
 
 
 _ENVELOPE = frozenset({"cursor", "run_id", "ts", "step_id", "question_id"})

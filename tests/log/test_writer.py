@@ -29,13 +29,27 @@ async def test_held_text_goes_out_although_nothing_follows_it(hub):
     assert text(await logged(hub, finished=False)) == "ab"
 
 
-def test_the_window_follows_the_load():
-    pacer, now = Pacer(lambda: None), time.monotonic()
-    windows = []
-    for second, deliveries in [(1, 50), (2, 2000), (3, 1_000_000), (4, 0), (9, 50)]:
-        pacer.count(deliveries)
-        windows.append(round(pacer.window(now + second), 3))
-    assert windows == [QUIET_WINDOW, 0.05, BUSY_WINDOW, BUSY_WINDOW / 2, QUIET_WINDOW]
+def test_the_window_follows_the_use_of_cpu():
+    def after(seconds, share):
+        nonlocal now, cpu
+        now, cpu = now + seconds, cpu + seconds * share
+        return pacer.window(now)
+
+    cpu = 0
+    pacer, now = Pacer(lambda: None, lambda: cpu), time.monotonic()
+    assert after(5, 0.5) == QUIET_WINDOW
+    assert after(0.2, 1) == QUIET_WINDOW  # A full collection.
+    assert QUIET_WINDOW < after(5, 0.85) < BUSY_WINDOW
+    assert after(5, 3) == BUSY_WINDOW
+    assert after(0.5, 0.2) == QUIET_WINDOW
+
+
+async def test_with_cpu_to_spare_no_token_waits_however_many_chats_there_are(hub):
+    hub._worker._pacer._cpu_clock = lambda: 0
+    model = ScriptedChatModel(lambda _: list("abcdefghij"), delay=0.02)
+    runs = [await hub.start(f"c{number}", model, "hi") for number in range(100)]
+    await asyncio.gather(*(run.wait() for run in runs))
+    assert (await stored_bytes(hub, "c50")).count('"token"') == 10
 
 
 async def test_under_load_steps_share_the_window_and_still_arrive(hub):

@@ -21,6 +21,7 @@ import { describe } from "./submitting.js";
 
 /** A page may set `headers` a moment after the element has loaded. In milliseconds. */
 const LOGIN_PATIENCE = 2000;
+const TURNS_PER_PAGE = 20;
 
 export class ChatElement extends LitElement {
   static override styles = [theme, chatStyles];
@@ -64,7 +65,8 @@ export class ChatElement extends LitElement {
   #ended: string | undefined;
   readonly #seenQueued = new Map<string, Message>();
   readonly #takenBack = new Set<string>();
-  readonly #scrolling = new Scrolling(this);
+  readonly #scrolling = new Scrolling(this, () => void this.#loadEarlier());
+  #isLoadingEarlier = false;
 
   constructor() {
     super();
@@ -105,7 +107,7 @@ export class ChatElement extends LitElement {
       const endpoint = { url: this.url ?? defaultUrl, credentials: this.credentials ?? undefined, headers: this.#headersToSend };
       this.#unsubscribe?.();
       this.#unsubscribe = undefined;
-      this.#chat = new Chat({ ...endpoint, channel: this.channel || "main", onEvent: this.#onEvent });
+      this.#chat = new Chat({ ...endpoint, channel: this.channel || "main", last: TURNS_PER_PAGE, onEvent: this.#onEvent });
     }
     if (changed.has("headers") && this.hasUpdated) void this.#noticeNewLogin();
     if (this.isConnected) this.#unsubscribe ??= this.#chat.subscribe(() => this.requestUpdate());
@@ -198,7 +200,7 @@ export class ChatElement extends LitElement {
   override render() {
     const words = this.#words;
     const snapshot = this.#chat.getSnapshot();
-    const { runs, queued, accept, loaded, viewer } = snapshot;
+    const { runs, queued, accept, loaded, hasEarlier, viewer } = snapshot;
     const busy = runs.some(isLive);
     const buttons = html`
       ${busy ? html`<button type="button" class="stop" @click=${this.#stop}>${icon("cancelled")}${words.stop}</button>` : nothing}
@@ -207,6 +209,7 @@ export class ChatElement extends LitElement {
       <div class="drop" ?hidden=${!this.isDragging || !accept.length}>${words.dropFiles}</div>
       <div class="scroller" role="region" tabindex="0" aria-label=${words.conversation} @scroll=${this.#scrolling.onScroll}>
         <div class="turns">
+          ${hasEarlier ? html`<button class="quiet earlier" @click=${this.#loadEarlier}>${words.earlier}</button>` : nothing}
           ${loaded && !runs.length && this.#outbox.isEmpty ? this.#welcome() : nothing}
           ${repeat(runs, ({ id }) => id, (run) =>
             html`<thinkwire-turn .chat=${this.#chat} .run=${run} .strings=${words} .accept=${accept}
@@ -227,6 +230,20 @@ export class ChatElement extends LitElement {
       </div>
     `;
   }
+
+  #loadEarlier = async (): Promise<void> => {
+    if (this.#isLoadingEarlier || !this.#chat.getSnapshot().hasEarlier) return;
+    this.#isLoadingEarlier = true;
+    this.problem = undefined;
+    const first = this.renderRoot.querySelector("thinkwire-turn");
+    try {
+      await this.#scrolling.keepingInPlace(first, this.#chat.loadEarlier());
+    } catch (error) {
+      this.problem = describe(error, this.#words);
+    } finally {
+      this.#isLoadingEarlier = false;
+    }
+  };
 
   #welcome() {
     return html`<div class="welcome">

@@ -4,6 +4,7 @@ import type { ReactiveController, ReactiveElement } from "lit";
 
 /** A reader who scrolls down to within this many pixels of the end counts as being there. */
 const NEAR_END = 24;
+const NEAR_START = 400;
 
 export class Scrolling implements ReactiveController {
   #isFollowing = true;
@@ -13,7 +14,7 @@ export class Scrolling implements ReactiveController {
     if (this.#isFollowing) this.#toEnd();
   });
 
-  constructor(readonly host: ReactiveElement) {
+  constructor(readonly host: ReactiveElement, readonly onNearStart: () => void) {
     host.addController(this);
   }
 
@@ -36,8 +37,23 @@ export class Scrolling implements ReactiveController {
     // Growth also moves the end away, and shrinking moves the view up, so neither lets go of it.
     if (scrollTop < this.#lastTop && left > 1) this.#set(false);
     else if (left <= 1 || (scrollTop > this.#lastTop && left < NEAR_END)) this.#set(true);
+    if (scrollTop < Math.min(this.#lastTop, NEAR_START) && !this.#isFollowing) this.onNearStart();
     this.#lastTop = scrollTop;
   };
+
+  /** For what is put in above an element. Browsers don't hold the view still at the very top, and Safari never does. */
+  async keepingInPlace(element: Element | null, loading: Promise<void>): Promise<void> {
+    let top = element?.getBoundingClientRect().top ?? 0;
+    const scroller = this.#scroller!;
+    const noteTop = () => (top = element?.getBoundingClientRect().top ?? 0);
+    scroller.addEventListener("scroll", noteTop);
+    await loading.finally(() => scroller.removeEventListener("scroll", noteTop));
+    await new Promise(requestAnimationFrame);
+    if (!element?.isConnected) return;
+    this.#set(false);
+    scroller.scrollTop += element.getBoundingClientRect().top - top;
+    this.#lastTop = scroller.scrollTop;
+  }
 
   follow = (): void => {
     this.#set(true);

@@ -19,6 +19,7 @@ export const defaultStrings = {
   send: "Send",
   stop: "Stop",
   you: "You",
+  earlier: "Show earlier messages",
   latest: "Jump to the latest",
 
   working: "Working",

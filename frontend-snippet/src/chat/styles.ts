@@ -34,6 +34,7 @@ const layout = css`
   .bubble { max-width: 85%; padding: 0.5rem 0.95rem; border-radius: calc(var(--radius) * 1.4); background: var(--surface); white-space: pre-wrap; }
   .unsent { justify-self: end; color: var(--bad); font-size: 0.9em; text-align: end; }
   .unsent button:not(.quiet) { margin-inline-start: 0.4em; padding-block: 0.2em; color: var(--text); }
+  .earlier { display: flex; margin: 0 auto 1rem; }
   .welcome { display: grid; gap: 1.2rem; padding-top: 18vh; text-align: center; }
   .welcome h2 { font-size: 1.6em; font-weight: 600; letter-spacing: -0.02em; }
   .welcome div { display: flex; flex-wrap: wrap; gap: 0.5rem; justify-content: center; }

@@ -5,7 +5,7 @@ import time
 from typing import Literal
 
 from thinkwire import events as ev
-from thinkwire.errors import ChannelDamaged
+from thinkwire.errors import ChannelDamaged, InvalidPage
 from thinkwire.log.log import Log
 from thinkwire.log.state import State, decode_state
 from thinkwire.stores.contract import Listing
@@ -35,9 +35,9 @@ async def list_channels(
 ) -> ChannelList:
     """The channels in one user's folder, or all of them under their full names."""
     if not 1 <= limit <= _LARGEST_PAGE:
-        raise ValueError(f"limit must be from 1 to {_LARGEST_PAGE}.")
+        raise InvalidPage(f"limit must be from 1 to {_LARGEST_PAGE}.")
     if before is not None and not re.fullmatch(r"[0-9]{1,18}", before):
-        raise ValueError("before must be the `next` of an earlier page.")
+        raise InvalidPage("before must be the `next` of an earlier page.")
     touched = None if before is None else int(before)
     found: list[Listing] = []
     while len(found) <= limit:

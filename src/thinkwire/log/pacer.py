@@ -1,44 +1,50 @@
-"""How long text is held back, so that deltas can be merged under load."""
+"""How long text is held back, so that deltas can be merged when the CPU is short."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 
 from thinkwire.log import timers
 
-QUIET_WINDOW = 0.016
-"""One frame of a 60 Hz screen: merging within it can't be seen."""
+QUIET_WINDOW = 0.004
+"""Tokens that are closer than this come in a clump, and would reach the same frame of a screen."""
 BUSY_WINDOW = 0.1
 """The longest that text is held back."""
-_WINDOW_PER_DELIVERY = 25e-6
-"""The window for a load of one delivery a second; 4,000 a second reach the busy window."""
-_LOAD_SAMPLE = 0.1
-_HALF_LIFE = 1.0
-"""The window narrows slowly, since a process that has stalled looks idle just when it is not."""
+_QUIET_CPU = 0.7
+_BUSY_CPU = 0.95
+"""Shares of one core, which is all that Python can use. The window widens between the two."""
+_SAMPLE_SECONDS = 0.05
+_MEMORY_SECONDS = 0.5
+"""Long enough that one pause of the garbage collector doesn't pass for load."""
 
 
 class Pacer:
-    """Sets the merge window from the offered load, and releases all held text on one timer."""
+    """Sets the merge window from the process's use of CPU, and releases held text on one timer."""
 
-    def __init__(self, flush: Callable[[], None]) -> None:
+    def __init__(
+        self, flush: Callable[[], None], cpu_clock: Callable[[], float] = time.process_time
+    ) -> None:
         self._flush = flush
+        self._cpu_clock = cpu_clock
         self._window = QUIET_WINDOW
-        self._deliveries = 0
+        self._cpu_share = 0.0
         self._sampled_at = time.monotonic()
+        self._sampled_cpu = cpu_clock()
         self._releases: deque[Callable[[], None]] = deque()
         self._armed_until = 0.0
 
-    def count(self, deliveries: int) -> None:
-        self._deliveries += deliveries
-
     def window(self, now: float) -> float:
         elapsed = now - self._sampled_at
-        if elapsed >= _LOAD_SAMPLE:
-            wanted = self._deliveries / elapsed * _WINDOW_PER_DELIVERY
-            fading = self._window * 0.5 ** (elapsed / _HALF_LIFE)
-            self._window = min(max(wanted, fading, QUIET_WINDOW), BUSY_WINDOW)
-            self._deliveries = 0
+        if elapsed >= _SAMPLE_SECONDS:
+            cpu = self._cpu_clock()
+            share = min((cpu - self._sampled_cpu) / elapsed, 1)
+            weight = 1 - math.exp(-elapsed / _MEMORY_SECONDS)
+            self._cpu_share += (share - self._cpu_share) * weight
+            pressure = (self._cpu_share - _QUIET_CPU) / (_BUSY_CPU - _QUIET_CPU)
+            self._window = min(max(pressure * BUSY_WINDOW, QUIET_WINDOW), BUSY_WINDOW)
             self._sampled_at = now
+            self._sampled_cpu = cpu
         return self._window
 
     def hold(self, release: Callable[[], None], until: float) -> None:

@@ -92,14 +92,14 @@ class Reader:
             await asyncio.sleep(_RETRY_SECONDS)
             return []
 
-    async def backlog(self) -> AsyncGenerator[ev.Event]:
-        """Every event up to the present."""
+    async def backlog(self, *, until: int | None = None) -> AsyncGenerator[ev.Event]:
+        """Every event up to the present, or up to an offset."""
         batches = await self.read_page(settled=True)
         while True:
             for batch in batches:
-                for event in batch.events():
+                for event in (batch if until is None else batch.through(until)).events():
                     yield event
-            if self._at_head:
+            if self._at_head or (until is not None and self._position.offset >= until):
                 return
             batches = await self.read_page()
 

@@ -98,7 +98,6 @@ class Writer:
 
     def _queue_held_text(self) -> None:
         for buffer in self._buffers:
-            self._pacer.count(len(buffer.parts) * (self._replica.feed.reader_count or 1))
             self._queue(buffer.kind(step_id=buffer.step_id, text="".join(buffer.parts)))
             buffer.parts.clear()
             buffer.sent_at = time.monotonic()

@@ -90,7 +90,7 @@ class RunBlock:
         if self._message:
             return transitions.begin_block_turn(draft, self._live.id, self._name, self._message)
         # What the block will call is not known yet, but an answered pause waits for its owner.
-        pause = draft.state.pauses.get(transitions.pause_key(self._live.key))
+        pause = draft.state.pauses.get(transitions.pause_key(self._live.thread_id))
         answered = pause if pause and resume_command(draft.state, pause) else None
         return transitions.begin_run(draft, self._live.id, self._name, resumes=answered)
 

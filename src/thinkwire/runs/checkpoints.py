@@ -1,6 +1,5 @@
 """The little that a turn needs to know about a graph's saved thread."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -15,7 +14,7 @@ from langgraph.types import Overwrite, StateSnapshot
 
 from thinkwire.capture.messages import as_message, messages_in, trailing_results
 from thinkwire.capture.speech import spoken_text
-from thinkwire.runs.runnables import Saver, checkpointer_of, entry_of
+from thinkwire.runs.runnables import checkpointer_of, entry_of
 
 Corrections = Mapping[str, str | None]
 
@@ -127,10 +126,3 @@ def _merges_by_id(graph: Any) -> bool:
         return True
     probe = AIMessage("", id="probe")
     return len(channel.operator([probe], [probe])) < 2
-
-
-async def erase_thread(saver: Saver, thread_id: str) -> None:
-    try:
-        await saver.adelete_thread(thread_id)
-    except NotImplementedError:  # A sync saver, which job workers use.
-        await asyncio.to_thread(saver.delete_thread, thread_id)

@@ -13,16 +13,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from langchain_core.runnables import RunnableConfig
-
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.ids import digest
-from thinkwire.log.log import Log
 from thinkwire.log.state import ExpiryMarker, decode_state
 from thinkwire.runs import transitions
-from thinkwire.runs.checkpoints import erase_thread
 from thinkwire.runs.erasing import erase_thread_of_gone_log
 from thinkwire.runs.runnables import Saver
+from thinkwire.runs.threads import SavedThread
+from thinkwire.runs.worker import Worker
 from thinkwire.stores.contract import Listing, Read
 
 logger = logging.getLogger("thinkwire")
@@ -38,8 +36,9 @@ _MICROSECONDS = 1_000_000
 
 
 class Expiry:
-    def __init__(self, log: Log, ttl: float) -> None:
-        self._log = log
+    def __init__(self, worker: Worker, ttl: float) -> None:
+        self._log = worker.log
+        self._thread_id = worker.thread_id
         self._ttl = ttl
         self._interval = min(ttl / 2, _LONGEST_INTERVAL)
 
@@ -47,14 +46,14 @@ class Expiry:
         add = partial(transitions.add_to_marker, channel=key, tags=tags, touched=_now())
         self._log.edit(_marker_key(key), add)
 
-    async def before_first_turn(self, key: str, saver: Saver) -> list[str]:
+    async def before_first_turn(self, key: str, thread: SavedThread) -> list[str]:
         """Erase an earlier log's thread if it is overdue. Returns the tags that are left."""
         marker = await self._marker_of(key)
         if marker is None:
             return []
-        found = await _tags_in(saver, marker) if marker.touched <= self._cut_off() else []
+        found = await _tags_in(thread, marker) if marker.touched <= self._cut_off() else []
         if found:
-            await erase_thread(saver, key)
+            await thread.erase()
             await self._remove(key, found)
         return [tag for tag in marker.tags if tag not in found]
 
@@ -103,8 +102,9 @@ class Expiry:
                 listing.channel, partial(transitions.postpone_marker, touched=touched)
             )
             return
-        found = await _tags_in(saver, marker)
-        if found and await erase_thread_of_gone_log(self._log, marker.channel, saver):
+        thread = SavedThread(saver, self._thread_id(marker.channel))
+        found = await _tags_in(thread, marker)
+        if found and await erase_thread_of_gone_log(self._log, marker.channel, thread):
             await self._remove(marker.channel, found)
 
     async def _marker_of(self, key: str) -> ExpiryMarker | None:
@@ -122,13 +122,8 @@ class Expiry:
         return _now() - int(self._ttl * _MICROSECONDS)
 
 
-async def _tags_in(saver: Saver, marker: ExpiryMarker) -> list[str]:
-    thread: RunnableConfig = {"configurable": {"thread_id": marker.channel}}
-    return [
-        tag
-        for tag in marker.tags
-        if [saved async for saved in saver.alist(thread, filter={TAG: tag}, limit=1)]
-    ]
+async def _tags_in(thread: SavedThread, marker: ExpiryMarker) -> list[str]:
+    return [tag for tag in marker.tags if await thread.checkpoints({TAG: tag}, limit=1)]
 
 
 def _marker_key(key: str) -> str:

@@ -1,13 +1,15 @@
 """What a user thinks of a run."""
 
+from functools import partial
+
 from thinkwire import events as ev
 from thinkwire.errors import InvalidFeedback, UnknownRun
-from thinkwire.log.edits import Draft
 from thinkwire.log.log import Log
-from thinkwire.runs.history import read_transcript
+from thinkwire.runs.paging import read_page_of_runs
+from thinkwire.runs.transitions.feedback import store_feedback
+from thinkwire.transcript import FoldedRun
 
 _LONGEST_COMMENT = 10_000
-_NO_SUCH_RUN = "This conversation has no run with that id."
 
 
 async def give_feedback(
@@ -20,14 +22,19 @@ async def give_feedback(
         raise InvalidFeedback("A comment needs a score.")
     if comment and len(comment) > _LONGEST_COMMENT:
         raise InvalidFeedback(f"A comment may have {_LONGEST_COMMENT:,} characters at most.")
-    runs = (await read_transcript(log, key)).runs
-    run = next((run for run in runs if run_id in (run.id, *(run.resumed_as or ()))), None)
-    if run is None:
-        raise UnknownRun(_NO_SUCH_RUN)
+    run = await _find_run(log, key, run_id)
+    feedback = ev.Feedback(run_id=run.id, score=score, comment=comment)
+    await log.request(key, partial(store_feedback, feedback=feedback))
 
-    def store(draft: Draft) -> None:
-        if not draft.head:  # It has been deleted meanwhile.
-            raise UnknownRun(_NO_SUCH_RUN)
-        draft.emit(ev.Feedback(run_id=run.id, score=score, comment=comment))
 
-    await log.request(key, store)
+async def _find_run(log: Log, key: str, run_id: str) -> FoldedRun:
+    """From the end, since users mostly rate the latest."""
+    count, before = 1, None
+    while True:
+        page = await read_page_of_runs(log, key, count, before)
+        for run in page.runs:
+            if run_id in (run.id, *(run.resumed_as or ())):
+                return run
+        if page.earlier is None:
+            raise UnknownRun("This conversation has no run with that id.")
+        count, before = count * 4, page.earlier

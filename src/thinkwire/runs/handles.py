@@ -33,7 +33,7 @@ class Run:
         """The handler, the channel's `thread_id`, and the tag by which a turn can be rewound."""
         return {
             "callbacks": [self.handler],
-            "configurable": {"thread_id": self._live.key},
+            "configurable": {"thread_id": self._live.thread_id},
             "metadata": {TURN_TAG: self.id} if self._live.is_turn else {},
         }
 

@@ -18,6 +18,7 @@ from thinkwire.runs.contents import earlier_content_of
 from thinkwire.runs.history import texts_said_in, turns_before
 from thinkwire.runs.run import LiveRun
 from thinkwire.runs.runnables import checkpointed_graph, entry_of, has_lasting_checkpointer
+from thinkwire.runs.threads import SavedThread
 from thinkwire.stores.contract import Read
 from thinkwire.transcript import FoldedRun
 
@@ -36,15 +37,15 @@ class TurnThread:
         self._runnable = runnable
         self._config = config
         self._graph = checkpointed_graph(runnable)
-        self._saver = self._graph.checkpointer
+        self._saved = SavedThread(self._graph.checkpointer, live.thread_id)
         self._found = live.found.state
         self._turn_id = live.found.turn_id
         self._is_resumed = live.found.resumes
         self._corrections = self._found.corrections
         thread_id = str(config["configurable"]["thread_id"])
-        self._belongs_to_channel = thread_id == live.key
+        self._belongs_to_channel = thread_id == live.thread_id
         ttl = self._log.retention.ttl
-        self._expiry = expiry.Expiry(self._log, ttl) if ttl else None
+        self._expiry = expiry.Expiry(live.worker, ttl) if ttl else None
         # This tells apart the threads of different agents that take turns on one channel.
         entry = entry_of(runnable)
         nodes = sorted(getattr(entry, "nodes", ()))
@@ -68,7 +69,7 @@ class TurnThread:
                 unsaved = await self._unsaved_messages(thread, adds_users_text=adds_users_text)
                 value = thread.repairing(value, self._corrections, unsaved)
             elif self._is_first_turn or found.pending_rewinds:
-                is_empty = await self._saver.aget_tuple(self._config) is None
+                is_empty = await self._saved.saver.aget_tuple(self._config) is None
         metadata = self._tag_for_expiry(tags, is_empty) if self._belongs_to_channel else {}
         if self._corrections:
             metadata[rewinding.CORRECTIONS_TAG] = ev.encode(self._corrections).decode()
@@ -80,7 +81,7 @@ class TurnThread:
 
     async def _expiry_tags(self) -> list[str]:
         if self._is_first_turn and self._expiry:
-            return await self._expiry.before_first_turn(self._live.key, self._saver)
+            return await self._expiry.before_first_turn(self._live.key, self._saved)
         return list(self._found.thread_tags or ())
 
     def _tag_for_expiry(self, tags: list[str], is_empty: bool) -> dict[str, str]:
@@ -102,9 +103,8 @@ class TurnThread:
 
     async def leave_out(self) -> bool:
         """Take this turn out of the thread. Returns whether that could be done."""
-        key = self._live.key
         try:
-            if not await rewinding.start_of(self._saver, key, self._turn_id):
+            if not await rewinding.start_of(self._saved, self._turn_id):
                 return False
             await self._take_back([self._turn_id])
         except Exception:
@@ -115,7 +115,7 @@ class TurnThread:
     async def _take_back(self, turn_ids: list[str]) -> None:
         live = self._live
         await live.lease.until_sure()  # It may erase the thread, which the fence does not cover.
-        undone = await rewinding.rewind_thread(self._graph, live.key, turn_ids)
+        undone = await rewinding.rewind_thread(self._graph, self._saved, turn_ids)
         self._corrections = undone | self._corrections
         note = partial(transitions.note_thread_rewound, run_id=live.id, corrections=undone)
         await result_of(live.edit(note))
@@ -152,6 +152,6 @@ class TurnThread:
         key = self._live.key
         return bool(
             turn.status == "paused"
-            or await rewinding.checkpoint_of(self._saver, key, turn.id, source="loop")
+            or await rewinding.checkpoint_of(self._saved, turn.id, source="loop")
             or not await self._log.is_marked(key, rewinding.tagged_mark(turn.id))
         )

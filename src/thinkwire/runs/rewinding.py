@@ -16,8 +16,7 @@ from thinkwire.errors import CannotRewind, UnknownMessage
 from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
 from thinkwire.runs import transitions
-from thinkwire.runs.checkpoints import erase_thread
-from thinkwire.runs.runnables import Saver
+from thinkwire.runs.threads import SavedThread
 from thinkwire.transcript import Fold, FoldedRun
 
 TURN_TAG = "thinkwire_turn"
@@ -32,11 +31,11 @@ def tagged_mark(run_id: str) -> str:
 class Replacement:
     """A turn that is to be replaced, together with all that follow it."""
 
-    def __init__(self, log: Log, key: str, message_id: str, saver: Saver | None) -> None:
+    def __init__(self, log: Log, key: str, message_id: str, thread: SavedThread | None) -> None:
         self._log = log
         self._key = key
         self._message_id = message_id
-        self._saver = saver
+        self._thread = thread
         self._reader = Reader(log, key, None)
         self._fold = Fold()
         self._kept: list[FoldedRun] = []
@@ -69,43 +68,44 @@ class Replacement:
             ],
             files=[file for file in _files_of(self.turns) if file.id not in kept_files],
             takes_first_message=not any(run.message for run in self._kept),
-            first_in_thread=await self._first_in_thread(self._saver) if self._saver else None,
+            first_in_thread=await self._first_in_thread(self._thread) if self._thread else None,
         )
 
-    async def _first_in_thread(self, saver: Saver) -> str | None:
+    async def _first_in_thread(self, thread: SavedThread) -> str | None:
         """`None` if the thread has none of the turns.
 
         Raises if it may have one that we can't find, since the page alone must never be rewound.
         """
         for turn in self.turns:
-            if await start_of(saver, self._key, turn.id):
+            if await start_of(thread, turn.id):
                 return turn.id
             wrote_nothing = (
                 turn.status not in ("completed", "paused")
                 and await self._log.is_marked(self._key, tagged_mark(turn.id))
-                and not await checkpoint_of(saver, self._key, turn.id)
+                and not await checkpoint_of(thread, turn.id)
             )
-            if not wrote_nothing and await saver.aget_tuple(_thread(self._key)):
+            if not wrote_nothing and not await thread.is_empty():
                 raise CannotRewind(
                     "The assistant's memory can't be taken back to this message. Send a new one."
                 )
         return None
 
 
-async def rewind_thread(graph: Any, key: str, turn_ids: Sequence[str]) -> dict[str, str | None]:
+async def rewind_thread(
+    graph: Any, thread: SavedThread, turn_ids: Sequence[str]
+) -> dict[str, str | None]:
     """Go back to before the earliest of some turns. Returns the corrections that this undoes."""
-    saver = graph.checkpointer
-    starts = [await start_of(saver, key, turn_id) for turn_id in turn_ids]
+    starts = [await start_of(thread, turn_id) for turn_id in turn_ids]
     start = min(filter(None, starts), key=lambda saved: saved.checkpoint["id"], default=None)
     if start is None:
         return {}
     if start.parent_config:
         for namespace, subgraph in graph.get_subgraphs(recurse=True):
             if subgraph.checkpointer is True:
-                await _rewind_subgraph(graph, _thread(key, namespace), start.checkpoint["id"])
+                await _rewind_subgraph(graph, thread.address(namespace), start.checkpoint["id"])
         await graph.aupdate_state(start.parent_config, None, as_node="__copy__")
     else:
-        await erase_thread(saver, key)
+        await thread.erase()
     undone = str(start.metadata.get(CORRECTIONS_TAG) or "{}")
     return msgspec.json.decode(undone, type=dict[str, str | None])
 
@@ -127,24 +127,19 @@ async def _rewind_subgraph(graph: Any, thread: RunnableConfig, checkpoint_id: st
 
 
 async def checkpoint_of(
-    saver: Saver, key: str, turn_id: str, **metadata: Any
+    thread: SavedThread, turn_id: str, **metadata: Any
 ) -> CheckpointTuple | None:
     """The turn's latest checkpoint."""
-    found = saver.alist(_thread(key), filter={TURN_TAG: turn_id, **metadata}, limit=1)
-    return next(iter([saved async for saved in found]), None)
+    return next(iter(await thread.checkpoints({TURN_TAG: turn_id, **metadata}, limit=1)), None)
 
 
-async def start_of(saver: Saver, key: str, turn_id: str) -> CheckpointTuple | None:
+async def start_of(thread: SavedThread, turn_id: str) -> CheckpointTuple | None:
     """The earliest, since a retry or a fallback gives the graph its input again."""
-    found = saver.alist(_thread(key), filter={TURN_TAG: turn_id, "source": "input"})
-    starts = [saved async for saved in found]
+    starts = await thread.checkpoints({TURN_TAG: turn_id, "source": "input"})
     start = min(starts, key=lambda saved: saved.checkpoint["id"], default=None)
-    is_pruned = start and start.parent_config and not await saver.aget_tuple(start.parent_config)
+    parent = start.parent_config if start else None
+    is_pruned = parent and not await thread.saver.aget_tuple(parent)
     return None if is_pruned else start
-
-
-def _thread(key: str, namespace: str = "") -> RunnableConfig:
-    return {"configurable": {"thread_id": key, "checkpoint_ns": namespace}}
 
 
 def _files_of(runs: Iterable[FoldedRun]) -> Iterator[ev.File]:

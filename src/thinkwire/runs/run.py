@@ -70,6 +70,7 @@ class LiveRun:
         self.id = run_id or fresh_id()
         self.holder = holder
         self.key = key
+        self.thread_id = worker.thread_id(key)
         self.is_turn = is_turn
         self.ends_when_idle = source is Source.HANDLER
         self.worker = worker
@@ -197,7 +198,7 @@ class LiveRun:
 
         A callback can't wait out an outage, so this waits only for the store's next answer.
         """
-        if thread_id != self.key:
+        if thread_id != self.thread_id:
             return
         deadline = time.monotonic() + _LEASE_NEWS_SECONDS
         while (

@@ -32,6 +32,7 @@ from thinkwire.runs.moving.graphs import GraphMap
 from thinkwire.runs.moving.takeover import Orphans, Prepared
 from thinkwire.runs.rewinding import Replacement
 from thinkwire.runs.runnables import checkpointer_of, needs_async_twin, refuse_if_remote
+from thinkwire.runs.threads import SavedThread
 from thinkwire.runs.turns import MakeInput
 from thinkwire.runs.uploads import Uploads
 from thinkwire.runs.worker import Worker
@@ -116,7 +117,8 @@ class ServedAgent:
         config = arguments.config
         if config is not None:
             # The thread is what keeps users apart, so no hook may choose it.
-            configurable = {**config.get("configurable", {}), "thread_id": key}
+            thread_id = self._worker.thread_id(key)
+            configurable = {**config.get("configurable", {}), "thread_id": thread_id}
             config = {**config, "configurable": configurable}
         handover = self._handover(arguments.mount)
         return Job(
@@ -218,7 +220,8 @@ class ServedAgent:
 
     async def _replacement(self, key: str, message_id: str) -> Replacement:
         saver = checkpointer_of(self.runnable)
-        replacement = Replacement(self._log, key, message_id, saver)
+        thread = SavedThread(saver, self._worker.thread_id(key)) if saver else None
+        replacement = Replacement(self._log, key, message_id, thread)
         await replacement.catch_up()
         if self._remembers and not saver:
             raise CannotRewind("This assistant's memory can't be taken back. Send a new message.")
@@ -240,7 +243,7 @@ class ServedAgent:
             return
         ttl = self._log.retention.ttl
         saver = checkpointer_of(self.runnable) if ttl else None
-        sweeps = [Expiry(self._log, ttl).sweep_for_ever(saver)] if ttl and saver else []
+        sweeps = [Expiry(self._worker, ttl).sweep_for_ever(saver)] if ttl and saver else []
         if self.uploads.accept:
             sweeps.append(self.uploads.sweep_for_ever())
         self._sweepers = list(map(self._worker.start_chore, sweeps))

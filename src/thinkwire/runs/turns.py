@@ -25,6 +25,7 @@ from thinkwire.runs.invoking import Job, invoke
 from thinkwire.runs.rewinding import tagged_mark
 from thinkwire.runs.run import LiveRun, Source
 from thinkwire.runs.runnables import checkpointer_of
+from thinkwire.runs.threads import SavedThread
 from thinkwire.runs.worker import Worker
 
 T = TypeVar("T")
@@ -224,5 +225,6 @@ def _on_done(
     live.finish(exception, intact_thread=None if exception else task.result())
     saver = checkpointer_of(job.runnable)
     if saver and live.lease.late_write:
-        undo = undo_late_write(live.worker.log, live.key, saver, live.lease.late_write)
+        thread = SavedThread(saver, live.thread_id)
+        undo = undo_late_write(live.worker.log, live.key, thread, live.lease.late_write)
         live.worker.start_chore(undo)

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from dataclasses import dataclass
@@ -39,6 +39,8 @@ class Worker:
     max_turns: int
     grace: float
     rerun: frozenset[str]
+    thread_id: Callable[[str], str]
+    """From a channel's key to the id of its graph thread."""
 
     def __post_init__(self) -> None:
         # These outlast a fork, since a handler that was made before it holds its channel's spans.

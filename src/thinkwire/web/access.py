@@ -12,8 +12,8 @@ import anyio
 from starlette.requests import Request
 from starlette.responses import Response
 
-from thinkwire.hub import Hub, User
 from thinkwire.ids import digest
+from thinkwire.keys import User, key_of
 from thinkwire.web.bodies import ChatRequest
 from thinkwire.web.refusals import Refusal
 
@@ -99,7 +99,7 @@ class Grant:
 
 
 class Access:
-    def __init__(self, hub: Hub, user: UserHook | None, authorize: AuthorizeHook | None) -> None:
+    def __init__(self, user: UserHook | None, authorize: AuthorizeHook | None) -> None:
         if user is None and authorize is None:
             raise TypeError(
                 "create_app needs user=, authorize= or both, since the host app's dependencies "
@@ -107,7 +107,6 @@ class Access:
             )
         check_hook("user", user, "request")
         check_hook("authorize", authorize, "request", "channel_id", "action")
-        self._hub = hub
         self._user = user
         self._authorize = authorize
 
@@ -132,10 +131,10 @@ class Access:
         self, request: ChatRequest, user: User, channel_id: str, action: Action
     ) -> Grant:
         try:
-            self._hub.thread_id(channel_id)
+            key_of(channel_id, None)
         except ValueError as error:
             raise Refusal(400, "invalid_channel_id", str(error)) from None
-        grant = Grant(request, channel_id, user, self._hub.thread_id(channel_id, user=user))
+        grant = Grant(request, channel_id, user, key_of(channel_id, user))
         await self.require(grant, action)
         return grant
 

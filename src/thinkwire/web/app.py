@@ -68,7 +68,7 @@ def create_app(
         raise ValueError(
             f"max_turns_per_user must be 1 or more, or None, not {max_turns_per_user!r}."
         )
-    access = Access(hub, user, authorize)
+    access = Access(user, authorize)
     hooks = {"input": input, "config": config, "context": context}
     turn_limit = max_turns_per_user if user else None
     caller = None

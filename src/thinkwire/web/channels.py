@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from thinkwire.events import Score
 from thinkwire.hub import Hub, SentMessage, WhenBusy
+from thinkwire.keys import folder_for
 from thinkwire.web.access import Access, Grant
 from thinkwire.web.agents import Agent
 from thinkwire.web.bodies import decode_free_form
@@ -68,7 +69,6 @@ class ChannelRoutes:
     def stream_host(self, grant: Grant) -> StreamHost:
         return StreamHost(
             self.heartbeat,
-            self.hub.grace,
             is_draining=lambda: self.hub.is_draining,
             take_over=partial(self.take_over, grant) if self._agent else None,
         )
@@ -83,10 +83,16 @@ class ChannelRoutes:
 
     async def transcript(self, grant: Grant) -> Response:
         await self.take_over(grant)
-        transcript = await self.hub.transcript(grant.channel_id, user=grant.user)
+        query = grant.request.query_params
+        transcript = await self.hub.transcript(
+            grant.channel_id,
+            user=grant.user,
+            last=_count_in(query["last"]) if "last" in query else None,
+            before=query.get("before"),
+        )
         if not transcript.runs:
             await self.hub.look_for_a_missing_user(grant.channel_id, user=grant.user)
-        more = {"accept": self.accept, "viewer": grant.viewer}
+        more = {"accept": self.accept, "viewer": grant.viewer, "earlier": transcript.earlier}
         return await transcript_response(transcript, **{k: v for k, v in more.items() if v})
 
     async def rename(self, grant: Grant) -> Response:
@@ -164,17 +170,19 @@ class ChannelRoutes:
         user = await self.access.identify(request)
         if user is None:
             raise Refusal(404, "no_users", "Channels are listed only when create_app has user=.")
-        self.hub.thread_id("any", user=user)  # A bad id is the hook's fault, and not a 400.
+        folder_for(user)  # A bad id is the hook's fault, and not a 400.
         before = request.query_params.get("before")
-        limit = request.query_params.get("limit", "50")
-        try:
-            size = int(limit) if limit.strip().isdecimal() else 0
-            page = await self.hub.channels(user=user, before=before, limit=size)
-        except ValueError as error:
-            raise Refusal(400, "invalid_page", str(error)) from None
+        limit = _count_in(request.query_params.get("limit", "50"))
+        page = await self.hub.channels(user=user, before=before, limit=limit)
         page.channels = [
             channel
             for channel in page.channels
             if await self.access.allows(request, channel.id, "read")
         ]
         return json_response(page)
+
+
+def _count_in(text: str) -> int:
+    """Anything that is no count gives 0, which the hub refuses with the reason."""
+    digits = text.strip()
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else 0

@@ -24,6 +24,7 @@ _STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.UnknownChannel: (404, "unknown_channel"),
     errors.UnknownRun: (404, "unknown_run"),
     errors.InvalidFeedback: (422, "invalid_body"),
+    errors.InvalidPage: (400, "invalid_page"),
     errors.InvalidTitle: (422, "invalid_body"),
     errors.UnknownMessage: (404, "unknown_message"),
     errors.UnknownFile: (404, "unknown_file"),

@@ -3,15 +3,15 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
-from sse_starlette import EventSourceResponse
 from starlette.requests import Request
-from starlette.types import Receive, Scope, Send
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
 
 from thinkwire import metrics, servers
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
@@ -25,6 +25,7 @@ ACCESS_SECONDS = 60
 STALL_SECONDS = 30
 """A reader that takes no data for this long is dropped. It can resume from its cursor."""
 
+_HEADERS = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}
 _HEARTBEAT = b":\n\n"
 # Some middleware holds the headers back until the first chunk of the body.
 _FIRST_FRAME = b"retry: 1000\n\n"
@@ -52,65 +53,70 @@ class StreamHost:
     """What a stream needs from the app that serves it."""
 
     heartbeat: float
-    grace: float = 0
     is_draining: Callable[[], bool] = bool
     take_over: Callable[[], Awaitable[None]] | None = None
     """Continues the turns whose worker has gone."""
 
 
-class EventStream(EventSourceResponse):
-    """One timer does for heartbeats and stalls. The library's own options would cost a task per
-    connection and a timer per send.
-    """
+class EventStream(Response):
+    """Starlette's `StreamingResponse` would notice a hang-up only at its next send."""
+
+    media_type = "text/event-stream"
 
     def __init__(self, reader: Reader, first: bytes, encoder: Encoder, host: StreamHost) -> None:
+        self.status_code = 200
+        self.background = None
+        self.init_headers(_HEADERS)
         self._reader = reader
+        self._unsent = _FIRST_FRAME + first
+        self._encoder = encoder
         self._host = host
         self._heartbeat = host.heartbeat
         self._tried_orphans: tuple[str, ...] = ()
         self._beat_is_due = False
         self._missed_beats = 0
         self._is_closing = False
-        super().__init__(
-            self._chunks(_FIRST_FRAME + first, encoder),
-            headers={"Cache-Control": "no-store, no-transform"},
-            ping=0,
-            cleanup_timeout=None,  # Ours awaits nothing.
-            shutdown_grace_period=host.grace + 2,
-        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with servers.open_stream(self._close), anyio.CancelScope() as connection:
+        # Some servers raise `OSError` on a send after the client has gone.
+        with suppress(OSError), servers.open_stream(self._close), anyio.CancelScope() as connection:
+            hang_up = asyncio.create_task(_cancel_on_hang_up(receive, connection))
             self._schedule_beat(connection)
             metrics.open_streams.add(1)
             try:
-                await super().__call__(scope, receive, send)
+                start = {"type": "http.response.start", "status": 200, "headers": self.raw_headers}
+                await send(start)
+                if scope["method"] != "HEAD":
+                    await self._send_frames(send)
+                await send({"type": "http.response.body", "body": b""})
             finally:
                 metrics.open_streams.add(-1)
                 self._timer.cancel()
+                hang_up.cancel()
 
-    async def _chunks(self, chunk: bytes, encoder: Encoder) -> AsyncGenerator[bytes]:
+    async def _send_frames(self, send: Send) -> None:
+        encoder = self._encoder
         # Damage ends the stream, and the reconnect is told why.
         with self._reader as reader, suppress(ChannelDamaged):
             while True:
-                if chunk or self._beat_is_due:
+                if self._unsent or self._beat_is_due:
                     self._beat_is_due = False
-                    yield chunk or _HEARTBEAT
+                    await send(_piece(self._unsent or _HEARTBEAT))
+                    self._unsent = b""  # Or an idle connection would hold its whole replay.
                 if self._is_closing or encoder.is_over():
                     return
-                if reader.orphans != self._tried_orphans and not await self._take_over(encoder):
-                    yield encoder.send_elsewhere()
+                if reader.orphans != self._tried_orphans and not await self._take_over():
+                    await send(_piece(encoder.send_elsewhere()))
                     return
-                chunk = b""  # Or an idle connection would hold its whole replay.
                 await reader.news()
-                chunk = encoder.encode(await reader.take())
+                self._unsent = encoder.encode(await reader.take())
 
-    async def _take_over(self, encoder: Encoder) -> bool:
+    async def _take_over(self) -> bool:
         """Returns false if that needs a new request."""
         self._tried_orphans = self._reader.orphans
         if not (self._tried_orphans and self._host.take_over):
             return True
-        if self._host.is_draining() or not encoder.has_fresh_access():
+        if self._host.is_draining() or not self._encoder.has_fresh_access():
             return False
         await self._host.take_over()
         return True
@@ -130,6 +136,16 @@ class EventStream(EventSourceResponse):
     def _close(self) -> None:
         self._is_closing = True
         self._reader.interrupt()
+
+
+def _piece(frames: bytes) -> Message:
+    return {"type": "http.response.body", "body": frames, "more_body": True}
+
+
+async def _cancel_on_hang_up(receive: Receive, connection: anyio.CancelScope) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    connection.cancel()
 
 
 class AccessClock:

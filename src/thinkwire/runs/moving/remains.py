@@ -12,11 +12,11 @@ from thinkwire.capture.messages import messages_in
 from thinkwire.capture.recall import ShownBefore, ShownText
 from thinkwire.ids import digest
 from thinkwire.log.batches import Position
-from thinkwire.log.log import Log
 from thinkwire.log.reader import Reader
 from thinkwire.runs.checkpoints import unanswered_calls
 from thinkwire.runs.moving.graphs import GraphMap, Kind, Path, path_of
 from thinkwire.runs.rewinding import TURN_TAG
+from thinkwire.runs.worker import Worker
 from thinkwire.transcript import Fold, FoldedRun
 
 
@@ -30,15 +30,16 @@ class Remains:
 
     @classmethod
     async def find(
-        cls, log: Log, key: str, graph: GraphMap, turn_id: str, after: Position
+        cls, worker: Worker, key: str, graph: GraphMap, turn_id: str, after: Position
     ) -> "Remains | None":
         if not graph.can_move:
             return None
         fold = Fold()
-        async for event in Reader(log, key, after.cursor if after.offset else None).backlog():
+        reader = Reader(worker.log, key, after.cursor if after.offset else None)
+        async for event in reader.backlog():
             fold.apply(event)
         turn = next((run for run in fold.transcript("").runs if run.id == turn_id), None)
-        thread: RunnableConfig = {"configurable": {"thread_id": key}}
+        thread: RunnableConfig = {"configurable": {"thread_id": worker.thread_id(key)}}
         latest = await graph.graph.aget_state(thread, subgraphs=True)
         is_ours = (latest.metadata or {}).get(TURN_TAG) == turn_id
         return cls(graph, thread, turn, latest if is_ours else None) if turn else None

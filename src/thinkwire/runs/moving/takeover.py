@@ -94,7 +94,7 @@ class Orphans:
         turn_id, start = self._turn.run_id, self._at(self._turn.after)
         remains, is_safe = None, False
         try:
-            remains = await Remains.find(self._log, self._key, self._graph, turn_id, start)
+            remains = await Remains.find(self._worker, self._key, self._graph, turn_id, start)
             # A worker that shut down knew what it had begun, and moved only if that was safe.
             is_safe = lease.orphaned == "shutdown" or bool(
                 remains and await remains.is_safe_after_crash()

@@ -6,6 +6,7 @@ from thinkwire import events as ev
 from thinkwire.log.edits import Draft
 from thinkwire.log.files import blob_names
 from thinkwire.log.voiding import void
+from thinkwire.runs.transitions.feedback import feedback_blob
 from thinkwire.runs.transitions.questions import drop_all_pauses
 from thinkwire.runs.transitions.queue import data_blob
 
@@ -33,6 +34,7 @@ def rewind(draft: Draft, plan: Rewind) -> None:
         elif file.id:
             draft.drop_blobs(blob_names(file.id, file.size or 0))
     draft.drop_blobs(map(data_blob, plan.run_ids))
+    draft.drop_blobs(map(feedback_blob, plan.run_ids))
     if plan.takes_first_message and not state.is_renamed:
         state.title = None
     if plan.first_in_thread:
