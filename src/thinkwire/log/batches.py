@@ -30,7 +30,7 @@ class Position(Struct, frozen=True, gc=False):
 
     @property
     def cursor(self) -> str:
-        return f"{self.epoch}-{self.offset}" if self.epoch else "0"
+        return _cursor(self.epoch, self.offset)
 
 
 START = Position("", 0)
@@ -55,16 +55,9 @@ class Batch(Struct, gc=False):
     _frames: bytes | None = None
 
     @property
-    def start(self) -> Position:
-        return self._after(self.head - len(self.entries))
-
-    @property
     def end(self) -> Position:
-        return self._after(self.head)
-
-    def _after(self, offset: int) -> Position:
         # To a reader, a channel with no entries is one that does not exist yet.
-        return Position(self.epoch, offset) if offset > 0 else START
+        return Position(self.epoch, self.head) if self.head > 0 else START
 
     def starts_a_run(self) -> bool:
         return any(entry.startswith(_RUN_START) for entry in self.entries)
@@ -85,7 +78,9 @@ class Batch(Struct, gc=False):
     def frames(self) -> bytes:
         """The entries as server-sent events."""
         if self._frames is None:
-            frames = [_FRAME % (cursor.encode(), line) for cursor, line in self._lines()]
+            frames = []
+            for cursor, line in self._lines():
+                frames.append(_FRAME % (cursor.encode(), line))
             self._frames = b"".join(frames)
         return self._frames
 
@@ -98,22 +93,27 @@ class Batch(Struct, gc=False):
             event.cursor = cursor
             yield event
 
-    def _lines(self) -> Iterator[tuple[str, bytes]]:
+    def _lines(self) -> list[tuple[str, bytes]]:
         """Each entry with its cursor. Deltas of one step that follow each other become one."""
         entries = self.entries
-        after = self.head - len(entries)
+        count = len(entries)
+        lines = []
         index = 0
-        while index < len(entries):
+        while index < count:
             line = entries[index]
             index += 1
-            if line == BLANK:
-                continue
-            if index < len(entries) and line.startswith(_DELTAS) and _TEXT in line:
+            if index < count and line.startswith(_DELTAS) and _TEXT in line:
                 # A delta ends with its text, so it can be spliced without being decoded.
                 prefix = line[: line.index(_TEXT) + len(_TEXT)]
                 parts = [line[:-2]]
-                while index < len(entries) and entries[index].startswith(prefix):
+                while index < count and entries[index].startswith(prefix):
                     parts.append(entries[index][len(prefix) : -2])
                     index += 1
                 line = b"".join(parts) + b'"}'
-            yield self._after(after + index).cursor, line
+            if line != BLANK:
+                lines.append((_cursor(self.epoch, self.head - count + index), line))
+        return lines
+
+
+def _cursor(epoch: str, offset: int) -> str:
+    return f"{epoch}-{offset}" if epoch and offset > 0 else "0"

@@ -124,13 +124,17 @@ class Feed:
             return True
 
     def _advance(self, batch: Batch | None) -> None:
-        follows = batch and batch.entries and batch.start == self._position
-        # A huge batch goes alone, or a lagging reader would be handed many of them at once.
-        if not (batch and follows) or sum(map(len, batch.entries)) > PAGE_BYTES:
-            self._tail.clear()
-        elif len(self._tail) >= _TAIL_BATCHES:
-            del self._tail[next(iter(self._tail))]
-        if batch and batch.entries and self._listeners:
-            self._tail[batch.head - len(batch.entries)] = batch
+        known, tail = self._position, self._tail
         self._position = batch.end if batch else None
         self._revision += 1
+        if not (batch and batch.entries and self._listeners):
+            tail.clear()
+            return
+        after = batch.head - len(batch.entries)
+        follows = known and known.offset == after and known.epoch in (batch.epoch, START.epoch)
+        # A huge batch goes alone, or a lagging reader would be handed many of them at once.
+        if not follows or sum(map(len, batch.entries)) > PAGE_BYTES:
+            tail.clear()
+        elif len(tail) >= _TAIL_BATCHES:
+            del tail[next(iter(tail))]
+        tail[after] = batch

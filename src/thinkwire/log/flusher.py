@@ -3,7 +3,6 @@
 import logging
 from collections import deque
 from collections.abc import Callable
-from types import TracebackType
 
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.log.leases import Leases, Moment
@@ -11,7 +10,7 @@ from thinkwire.log.link import Link
 from thinkwire.log.registry import Registry
 from thinkwire.log.replica import Replica
 from thinkwire.log.wakeups import wake
-from thinkwire.stores.contract import Connection, Store, Write
+from thinkwire.stores.contract import Connection, Read, Store, Write
 
 logger = logging.getLogger("thinkwire")
 
@@ -71,17 +70,22 @@ class Flusher(Link):
             self._has_just_failed = True
             raise
         self._has_just_failed = False
-        in_turn = dict.fromkeys(passed_over + replicas)
-        self._unfinished = {replica: None for replica in in_turn if replica.end_round()}
+        in_turn = dict.fromkeys(passed_over + replicas) if passed_over else replicas
+        self._unfinished = dict.fromkeys(filter(Replica.end_round, in_turn))
 
     def _read(self, connection: Connection, replicas: list[Replica]) -> None:
-        reads = {replica: read for replica in replicas if (read := replica.next_read())}
+        reads: dict[Replica, Read] = {}
+        for replica in replicas:
+            if read := replica.next_read():
+                reads[replica] = read
         if reads:
             asked = Moment.now()
             pages = connection.read(list(reads.values()))
             for replica, page in zip(reads, pages, strict=True):
-                with _Isolated(replica):
+                try:
                     replica.on_page(page, asked)
+                except Exception as error:
+                    _isolate(replica, error)
 
     def _write(self, connection: Connection, replicas: list[Replica]) -> list[Replica]:
         """Returns the channels that there was no room for."""
@@ -96,25 +100,30 @@ class Flusher(Link):
             has_turn = room > 0 and not (is_suspect and (alone or self._has_just_failed))
             if not has_turn:
                 passed_over.append(replica)
-            with _Isolated(replica):
+            try:
                 write = replica.next_write(min(room, _CHANNEL_BYTES) if has_turn else 0)
-                if write:
-                    (alone if is_suspect and has_turn else together)[replica] = write
-                    room -= sum(map(len, write.entries))
-                    room -= len(write.blob.data) if write.blob else 0
-        self._send(connection, together)
-        self._send(connection, alone)
+            except Exception as error:
+                _isolate(replica, error)
+                continue
+            if write:
+                (alone if is_suspect and has_turn else together)[replica] = write
+                room -= sum(map(len, write.entries))
+                room -= len(write.blob.data) if write.blob else 0
+        for writes in (together, alone):
+            if writes:
+                self._send(connection, writes)
         return passed_over
 
     def _send(self, connection: Connection, writes: dict[Replica, Write]) -> None:
-        if writes:
-            heads = connection.write(list(writes.values()))
-            listeners = []
-            for replica, head in zip(writes, heads, strict=True):
-                with _Isolated(replica):
-                    replica.on_written(head)
-                listeners += replica.feed.listeners()
-            wake(listeners)
+        heads = connection.write(list(writes.values()))
+        listeners = []
+        for replica, head in zip(writes, heads, strict=True):
+            try:
+                replica.on_written(head)
+            except Exception as error:
+                _isolate(replica, error)
+            listeners += replica.feed.listeners()
+        wake(listeners)
 
     def _refresh(self, key: str | None) -> None:
         for replica in self.replicas.existing(key):
@@ -149,24 +158,11 @@ class Flusher(Link):
         super().after_fork(in_child=in_child)
 
 
-class _Isolated:
-    """Makes any exception in a block the trouble of that one channel, and not an outage."""
-
-    __slots__ = ("_replica",)
-
-    def __init__(self, replica: Replica) -> None:
-        self._replica = replica
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> bool:
-        if not isinstance(error, Exception):
-            return False
-        if isinstance(error, ChannelDamaged):
-            self._replica.on_failure(error)
-        else:
-            # Our own fault, and so no reason to call the channel damaged and offer to erase it.
-            logger.error("A channel's write could not be made.", exc_info=error)
-            self._replica.on_failure(StoreUnavailable(f"Writing failed: {error!r}"))
-        return True
+def _isolate(replica: Replica, error: Exception) -> None:
+    """Make an exception the trouble of that one channel, and not an outage."""
+    if isinstance(error, ChannelDamaged):
+        replica.on_failure(error)
+    else:
+        # Our own fault, and so no reason to call the channel damaged and offer to erase it.
+        logger.error("A channel's write could not be made.", exc_info=error)
+        replica.on_failure(StoreUnavailable(f"Writing failed: {error!r}"))

@@ -134,8 +134,8 @@ class Log:
         self.flusher.schedule(replica)
         self.flusher.start()
 
-    def on_stored(self, key: str, batch: Batch) -> None:
-        for end in batch.run_ends():
+    def on_stored(self, key: str, batch: Batch, *, is_edit: bool) -> None:
+        for end in batch.run_ends() if is_edit else ():
             reason = end.error.code if end.error else end.interrupted or ""
             metrics.ended_runs.add(1, {"status": end.status, "reason": reason})
         if self._hook:

@@ -48,7 +48,7 @@ class Outbox:
         self._edits.update({edit: None for edit in operations if type(edit) is Edit})
 
     def has(self, kind: EditKind) -> bool:
-        return any(edit.kind is kind for edit in self._edits)
+        return bool(self._edits) and any(edit.kind is kind for edit in self._edits)
 
     def has_other_than_requests(self) -> bool:
         requests = sum(edit.kind is EditKind.REQUEST for edit in self._edits)

@@ -22,6 +22,10 @@ class Stored:
     head: int = 0
     document: bytes = EMPTY_DOCUMENT
     state: State = field(default_factory=State)
+    is_idle: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.is_idle = self.state.is_idle
 
 
 @dataclass(frozen=True)

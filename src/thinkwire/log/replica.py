@@ -51,7 +51,7 @@ class Surroundings(Protocol):
 
     def refresh_feed(self, key: str) -> None: ...
 
-    def on_stored(self, key: str, batch: Batch) -> None: ...
+    def on_stored(self, key: str, batch: Batch, *, is_edit: bool) -> None: ...
 
     def close_lost_runs(self, key: str, run_ids: Sequence[str]) -> Future[None]: ...
 
@@ -67,6 +67,7 @@ class Replica:
         self._clock = _NEVER_READ
         self._is_stale = True
         self._is_in_round = False
+        self._has_just_read = False
         self._sent: tuple[Plan, Write, float] | None = None
         self._doubt: Doubt | None = None
         self._failure: Failure | None = None
@@ -133,6 +134,7 @@ class Replica:
             return
         state = stored.state if page.version == stored.version else decode_state(page.state)
         self._clock = StoreClock(page.now, asked, Moment.now())
+        self._has_just_read = True
         if isinstance(self._failure, ChannelDamaged) and not self._outbox.has(EditKind.ERASURE):
             self._failure = None
         if page.epoch == stored.epoch and page.head < stored.head:
@@ -143,7 +145,7 @@ class Replica:
         if doubt := self._doubt:
             if has_landed:
                 landed = Batch(page.epoch, doubt.head, doubt.plan.entries)
-                self._surroundings.on_stored(self.key, landed)
+                self._surroundings.on_stored(self.key, landed, is_edit=True)
             self._end_doubt(doubt.plan, has_landed=has_landed)
         else:
             self._tell_owners()
@@ -192,6 +194,9 @@ class Replica:
     def end_round(self) -> bool:
         """Returns whether it needs another at once."""
         self._is_in_round = False
+        if not (self._outbox or self._doubt or self._is_stale):
+            self._has_just_read = False
+            return False
         if self._is_backing_off():
             return False
         if self._doubt or (self._is_stale and self._owners):
@@ -228,9 +233,8 @@ class Replica:
             logger.error("Channel %r can't be written. %s", self.key, failure)
         self._is_stale = True
         if isinstance(failure, StoreUnavailable):
-            self._fail_requests(
-                failure
-            )  # One that came meanwhile, such as a delete, may fare better.
+            # Not one that came meanwhile, such as a delete, which may fare better.
+            self._fail_requests(failure)
             self._back_off(RETRY_SECONDS)
             return
         self._failure = failure
@@ -251,22 +255,24 @@ class Replica:
     # Planning a write.
 
     def _fill(self, plan: Plan, room: int) -> None:
-        if self._needs_renewal():
-            plan.apply(self._renew_leases, *self._times())
-        # A request must not find the channel busy with a run that died.
-        holds_requests = self._close_any_lost_runs()
+        holds_requests = False
+        # Both a lease that is due and a request cause a read, so plain events skip this.
+        if self._has_just_read or self._closing_lost_runs:
+            if self._needs_renewal():
+                plan.apply(self._renew_leases, *self._times())
+            # A request must not find the channel busy with a run that died.
+            holds_requests = self._close_any_lost_runs()
         held: list[Operation] = []
         room += plan.size
-        while plan.size < room and not plan.is_complete:
-            operation = self._outbox.take()
-            if operation is None:
-                break
+        while plan.size < room and (operation := self._outbox.take()):
             if isinstance(operation, Append):
                 plan.add_append(operation)
             elif holds_requests and operation.kind is EditKind.REQUEST:
                 held.append(operation)
             else:
                 plan.add_edit(operation, *self._times())
+                if plan.is_complete:
+                    break
         if held:
             self._outbox.put_back(held)
 
@@ -350,9 +356,9 @@ class Replica:
             stored.head = head
         if not write.erase and head < plan.head:
             self._on_lost_writes()
-        batch = Batch(self._stored.epoch, head, write.entries, plan.state.is_idle)
+        batch = Batch(self._stored.epoch, head, write.entries, self._stored.is_idle)
         self.feed.on_written(batch)
-        self._surroundings.on_stored(self.key, batch)
+        self._surroundings.on_stored(self.key, batch, is_edit=plan.is_edited)
         if write.erase:
             self._surroundings.refresh_feed(self.key)  # The store may have dropped our watch too.
         if record or write.erase:

@@ -73,16 +73,20 @@ class Writer:
     def _write_text(self, buffer: _TextBuffer, text: str) -> None:
         """Send text now if its step has been quiet for a window, and otherwise when it has."""
         with self._lock:
-            buffer.parts.append(text)
-            if len(buffer.parts) > 1:
+            if buffer.parts:
+                buffer.parts.append(text)
                 return
-            self._buffers.append(buffer)
             now = time.monotonic()
             due = buffer.sent_at + self._pacer.window(now)
             if now < due:
+                buffer.parts.append(text)
+                self._buffers.append(buffer)
                 self._hold(due)
                 return
-            self._queue_held_text()
+            if self._buffers:
+                self._queue_held_text()
+            buffer.sent_at = now
+            self._queue(buffer.kind(step_id=buffer.step_id, text=text))
         self._log.wake(self._replica)
 
     def _hold(self, until: float) -> None:

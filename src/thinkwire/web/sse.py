@@ -76,40 +76,52 @@ class EventStream(Response):
         self._beat_is_due = False
         self._missed_beats = 0
         self._is_closing = False
+        self._is_complete = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Some servers raise `OSError` on a send after the client has gone.
-        with suppress(OSError), servers.open_stream(self._close), anyio.CancelScope() as connection:
-            hang_up = asyncio.create_task(_cancel_on_hang_up(receive, connection))
-            self._schedule_beat(connection)
-            metrics.open_streams.add(1)
-            try:
-                start = {"type": "http.response.start", "status": 200, "headers": self.raw_headers}
-                await send(start)
-                if scope["method"] != "HEAD":
+        # In a task of its own, or each token would wake the whole stack of middleware above us.
+        sender = asyncio.create_task(self._respond(send, has_body=scope["method"] != "HEAD"))
+        self._schedule_beat(sender)
+        metrics.open_streams.add(1)
+        try:
+            with servers.open_stream(self._close), anyio.CancelScope() as until_sent:
+                sender.add_done_callback(lambda _: until_sent.cancel())
+                while (await receive())["type"] != "http.disconnect":
+                    pass
+        finally:
+            metrics.open_streams.add(-1)
+            self._timer.cancel()
+            # A server also reports a hang-up once it has the last piece, which is then on its way.
+            if not self._is_complete:
+                sender.cancel()
+        await asyncio.wait([sender])
+        if not sender.cancelled():
+            sender.result()
+
+    async def _respond(self, send: Send, *, has_body: bool) -> None:
+        with suppress(OSError):  # Some servers raise it on a send after the client has gone.
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            if has_body:
+                # Damage ends the stream, and the reconnect is told why.
+                with self._reader, suppress(ChannelDamaged):
                     await self._send_frames(send)
-                await send({"type": "http.response.body", "body": b""})
-            finally:
-                metrics.open_streams.add(-1)
-                self._timer.cancel()
-                hang_up.cancel()
+            self._is_complete = True
+            await send({"type": "http.response.body", "body": b""})
 
     async def _send_frames(self, send: Send) -> None:
-        encoder = self._encoder
-        # Damage ends the stream, and the reconnect is told why.
-        with self._reader as reader, suppress(ChannelDamaged):
-            while True:
-                if self._unsent or self._beat_is_due:
-                    self._beat_is_due = False
-                    await send(_piece(self._unsent or _HEARTBEAT))
-                    self._unsent = b""  # Or an idle connection would hold its whole replay.
-                if self._is_closing or encoder.is_over():
-                    return
-                if reader.orphans != self._tried_orphans and not await self._take_over():
-                    await send(_piece(encoder.send_elsewhere()))
-                    return
-                await reader.news()
-                self._unsent = encoder.encode(await reader.take())
+        reader, encoder = self._reader, self._encoder
+        while True:
+            if self._unsent or self._beat_is_due:
+                self._beat_is_due = False
+                await send(_piece(self._unsent or _HEARTBEAT))
+                self._unsent = b""  # Or an idle connection would hold its whole replay.
+            if self._is_closing or encoder.is_over():
+                return
+            if reader.orphans != self._tried_orphans and not await self._take_over():
+                await send(_piece(encoder.send_elsewhere()))
+                return
+            await reader.news()
+            self._unsent = encoder.encode(await reader.take())
 
     async def _take_over(self) -> bool:
         """Returns false if that needs a new request."""
@@ -121,14 +133,14 @@ class EventStream(Response):
         await self._host.take_over()
         return True
 
-    def _schedule_beat(self, connection: anyio.CancelScope) -> None:
-        self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat, connection)
+    def _schedule_beat(self, sender: asyncio.Task[None]) -> None:
+        self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat, sender)
 
-    def _beat(self, connection: anyio.CancelScope) -> None:
-        self._schedule_beat(connection)
+    def _beat(self, sender: asyncio.Task[None]) -> None:
+        self._schedule_beat(sender)
         self._missed_beats = self._missed_beats + 1 if self._beat_is_due else 0
         if self._missed_beats * self._heartbeat >= STALL_SECONDS:
-            connection.cancel()
+            sender.cancel()
         self._beat_is_due = True
         self._tried_orphans = ()
         self._reader.interrupt()
@@ -142,12 +154,6 @@ def _piece(frames: bytes) -> Message:
     return {"type": "http.response.body", "body": frames, "more_body": True}
 
 
-async def _cancel_on_hang_up(receive: Receive, connection: anyio.CancelScope) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
-    connection.cancel()
-
-
 class AccessClock:
     """How long ago a stream's access was checked."""
 
@@ -157,19 +163,15 @@ class AccessClock:
 
     @property
     def is_fresh(self) -> bool:
-        return self._age <= ACCESS_SECONDS
+        return time.monotonic() - self._checked_at <= ACCESS_SECONDS
 
     @property
     def is_aging(self) -> bool:
-        return self._age > ACCESS_SECONDS * self._share * 0.75
+        return time.monotonic() - self._checked_at > ACCESS_SECONDS * self._share * 0.75
 
     @property
     def is_over(self) -> bool:
-        return self._age >= LIFETIME_SECONDS * self._share
-
-    @property
-    def _age(self) -> float:
-        return time.monotonic() - self._checked_at
+        return time.monotonic() - self._checked_at >= LIFETIME_SECONDS * self._share
 
 
 class _NativeEncoder:
@@ -182,7 +184,7 @@ class _NativeEncoder:
         self._is_outdated = False
 
     def encode(self, batches: list[Batch]) -> bytes:
-        is_fresh = self.has_fresh_access()
+        is_fresh = self._access.is_fresh
         frames = []
         for batch in batches:
             if not is_fresh and batch.starts_a_run():
