@@ -8,7 +8,18 @@ from statistics import median
 
 import uvloop
 
-from benchmarks import browser, floods, forms, growth, messages, paced, peers, timeline
+from benchmarks import (
+    aegra,
+    browser,
+    company,
+    floods,
+    forms,
+    growth,
+    messages,
+    paced,
+    peers,
+    timeline,
+)
 from benchmarks.figures import Row, cpu_samples, spread, table
 from benchmarks.harness import CORES
 
@@ -26,6 +37,8 @@ SECTIONS: dict[tuple[str, ...], list[Measure]] = {
         paced.overload_openai,
         paced.tuning,
         paced.stores,
+        aegra.aegra,
+        company.last_turns,
         floods.read_flood,
         peers.fan_out,
         peers.lone_chat,
@@ -37,6 +50,7 @@ SECTIONS: dict[tuple[str, ...], list[Measure]] = {
         growth.long_answers,
         growth.long_conversations,
         messages.edits_and_files,
+        company.users_data,
         forms.forms,
         growth.many_channels,
         growth.odds_and_ends,
@@ -44,6 +58,10 @@ SECTIONS: dict[tuple[str, ...], list[Measure]] = {
         browser.chat_page,
     ],
 }
+
+QUICK = ["burst", "quiet", "capacity", "overload", "fan_out", "lone_chat"]
+QUICK_SCALE = 0.3
+IN_CHROMIUM = (browser.chat_page, company.last_turns)
 
 
 def plot(path: str) -> None:
@@ -70,17 +88,20 @@ def plot(path: str) -> None:
 def main() -> None:
     names = [measure.__name__ for measures in SECTIONS.values() for measure in measures]
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of samples")
+    parser.add_argument("--only", nargs="+", choices=names)
+    parser.add_argument("--quick", action="store_true", help="the main rows, in five minutes")
+    parser.add_argument("--scale", type=float, help="multiplies the number of samples")
     parser.add_argument("--plot", metavar="FILE", help="draw the CPU samples")
     options = parser.parse_args()
+    chosen = options.only or (QUICK if options.quick else names)
+    scale = options.scale or (QUICK_SCALE if options.quick else 1)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     for header, measures in SECTIONS.items():
         rows = []
         for measure in measures:
-            if measure.__name__ in options.only:
-                os.sched_setaffinity(0, CORES if measure is browser.chat_page else CORES[1:])
-                rows += uvloop.run(measure(options.scale))
+            if measure.__name__ in chosen:
+                os.sched_setaffinity(0, CORES if measure in IN_CHROMIUM else CORES[1:])
+                rows += uvloop.run(measure(scale))
         if rows:
             print(table(header, rows), end="\n\n", flush=True)
     for workload, samples in cpu_samples.items():

@@ -1,7 +1,6 @@
 """The chat page in Chromium."""
 
 import shutil
-from statistics import median
 from typing import Any
 
 from playwright.async_api import async_playwright
@@ -12,7 +11,7 @@ from tests.support.servers import serving
 from thinkwire import Hub, allow_all, create_app
 from thinkwire.testing import ScriptedChatModel
 
-_OPENED = """(turns) => new Promise(function check(resolve) {
+OPENED = """(turns) => new Promise(function check(resolve) {
     const page = document.querySelector("thinkwire-page")?.shadowRoot;
     const chat = page?.querySelector("thinkwire-chat")?.shadowRoot;
     const drawn = chat?.querySelectorAll(".answer table").length === turns;
@@ -34,30 +33,21 @@ _ANSWERS = {
 
 
 def _script(messages: Any) -> Any:
-    if text := _ANSWERS.get(messages[-1].text):
-        size = len(text) // 20_000 + 1
-        tokens = [text[at : at + size] for at in range(0, len(text), size)]
-        # About 1,500 tokens a second, which is faster than any model.
-        return [
-            piece for at in range(0, len(tokens), 30) for piece in (0.02, *tokens[at : at + 30])
-        ]
-    return [MARKDOWN]
+    text = _ANSWERS[messages[-1].text]
+    size = len(text) // 20_000 + 1
+    tokens = [text[at : at + size] for at in range(0, len(text), size)]
+    # About 1,500 tokens a second, which is faster than any model.
+    return [piece for at in range(0, len(tokens), 30) for piece in (0.02, *tokens[at : at + 30])]
 
 
 async def chat_page(scale: float) -> list[Row]:
     hub, model = Hub("memory://"), ScriptedChatModel(_script, keep_prompts=False)
-    for _ in range(200):
-        await (await hub.start("long", model, "hi", message="How do I fix it?")).wait()
     app = create_app(hub, model, authorize=allow_all)
     async with serving(app) as client, async_playwright() as playwright:
         chromium = await playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         )
-        page, opened = await chromium.new_page(), []
-        for _ in range(7):
-            await page.goto(f"{client.base_url}/?c=long", wait_until="commit")
-            opened.append(await page.evaluate(_OPENED, 200))
-        rows = [("Chromium opens 200 turns of Markdown", f"{median(opened):.0f} ms", "")]
+        page, rows = await chromium.new_page(), []
         for number, shape in enumerate(_ANSWERS):
             await page.goto(f"{client.base_url}/?c=answer{number}")
             await page.get_by_text("How can I help?").wait_for()

@@ -6,6 +6,7 @@ import json
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack
 from typing import Any
 
 import psutil
@@ -70,22 +71,6 @@ def floor(store: str, earlier_turns: int = 0) -> ASGIApp:
         return Response(f"data: {json.dumps(whole)}\n\ndata: {json.dumps(END)}\n\n")
 
     return _chat(respond)
-
-
-def bare(store: str) -> ASGIApp:
-    """The least that streams: no queue, no sse-starlette, and no notice of a disconnect."""
-    agent = make_agent()
-
-    async def chat(scope: Scope, receive: Receive, send: Send) -> None:
-        async def put(event: dict[str, Any]) -> None:
-            frame = f"data: {json.dumps(event)}\n\n".encode()
-            await send({"type": "http.response.body", "body": frame, "more_body": event is not END})
-
-        text = (await Request(scope, receive).json())["text"]
-        await send({"type": "http.response.start", "status": 200})
-        await Recipe(put).run(agent, as_input(text))
-
-    return chat
 
 
 async def _drain(queue: asyncio.Queue[Any], task: object = None) -> AsyncIterator[dict[str, str]]:
@@ -189,10 +174,26 @@ def _thinkwire(store: str, agent: Any) -> ASGIApp:
     return create_app(Hub(store), agent, authorize=allow_all)
 
 
+def thinkwire_postgres(store: str) -> ASGIApp:
+    """Its checkpointer can only be opened on the server's loop."""
+    from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+    apps: list[ASGIApp] = []
+    resources = AsyncExitStack()
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if not apps:
+            saver = await resources.enter_async_context(AsyncPostgresSaver.from_conn_string(store))
+            await saver.setup()
+            apps.append(_thinkwire(store, make_agent(checkpointer=saver)))
+        await apps[0](scope, receive, send)
+
+    return app
+
+
 CONTENDERS: dict[str, Callable[[str], ASGIApp]] = {
     "floor": floor,
     "floor-1000": lambda store: floor(store, earlier_turns=1000),
-    "bare": bare,
     "recipe": recipe,
     "recipe-channels": recipe_channels,
     "recipe-redis": recipe_redis,
@@ -200,6 +201,7 @@ CONTENDERS: dict[str, Callable[[str], ASGIApp]] = {
     "langserve": langserve,
     "ag-ui-langgraph": ag_ui_langgraph,
     "thinkwire": lambda store: _thinkwire(store, make_agent()),
+    "thinkwire-postgres": thinkwire_postgres,
     "thinkwire-ag-ui": lambda store: _thinkwire(store, make_agent(checkpointer=InMemorySaver())),
     "thinkwire-use-stream": lambda store: _thinkwire(store, make_agent()),
     "thinkwire-ai-sdk": lambda store: _thinkwire(store, make_agent()),

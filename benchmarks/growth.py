@@ -1,6 +1,7 @@
 """Everything else, at one size and at ten times it. Nothing should grow faster than its input."""
 
 import asyncio
+import compileall
 import random
 import secrets
 import subprocess
@@ -16,6 +17,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
 
+import thinkwire
 from benchmarks.contenders import NoOp
 from benchmarks.figures import Action, Row, growth_row, spread, timed
 from benchmarks.harness import Server, field, running
@@ -184,6 +186,7 @@ async def odds_and_ends(scale: float) -> list[Row]:
         code = f"import time; {prelude}; t = time.time(); import thinkwire; print(time.time() - t)"
         return float(subprocess.check_output([sys.executable, "-c", code])) * 1000
 
+    compileall.compile_dir(thinkwire.__path__[0], quiet=1)  # As an install does.
     alone, added = (
         median(import_time(p) for _ in range(5))
         for p in ("pass", "import langchain.agents, fastapi, uvicorn")

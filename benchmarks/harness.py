@@ -11,6 +11,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import httptools
@@ -23,6 +24,7 @@ from tests.support.redis import RedisServer
 from tests.support.servers import free_port, process
 
 CORES = sorted(os.sched_getaffinity(0))
+_WITH_CHANNELS = ("thinkwire", "thinkwire-postgres", "thinkwire-channels", "recipe-channels")
 _LAST_FRAME = (b"-lifecycle-completed", b'"run_end"', b"RUN_FINISHED", b"[DONE]")
 
 
@@ -78,9 +80,11 @@ class Exchange(asyncio.Protocol):
 
 
 def _text_in(line: bytes) -> str | None:
-    if not line.startswith(b"data: {"):
+    if not line.startswith((b"data: {", b"data: [{")):
         return None
     event = json.loads(line[6:])
+    if isinstance(event, list):
+        return event[0]["content"] if event[0]["type"] == "AIMessageChunk" else None
     if event.get("event") == "on_chat_model_stream":
         return str(event["data"]["chunk"]["content"])
     if event.get("method") == "messages":
@@ -88,6 +92,9 @@ def _text_in(line: bytes) -> str | None:
         return (data.get("delta") or data.get("content") or {}).get("text")
     is_text = event.get("type") in ("token", "TEXT_MESSAGE_CONTENT", "text-delta")
     return event.get("text") or event.get("delta") if is_text else None
+
+
+Send = Callable[[str], Awaitable[Exchange]]
 
 
 @dataclass
@@ -120,15 +127,27 @@ class Server:
         await stream.began.wait()
         return stream
 
-    async def turn(self, text: str, channel: str = "", after: str = "0") -> Exchange:
-        """One turn, with all the requests and connections that this contender needs for it."""
+    async def open_page(self, channel: str = "", after: str = "0") -> Send:
+        """Do what this contender's page does before its user has typed anything."""
         channel = channel or secrets.token_hex(8)
-        message = {"id": secrets.token_hex(8), "role": "user"}
-        if self.name == "thinkwire" or self.name.endswith("-channels"):
-            stream = await self.listen(channel, after)
+        if self.name not in _WITH_CHANNELS:
+            return partial(self._request_turn, channel)
+        stream = await self.listen(channel, after)
+
+        async def send(text: str) -> Exchange:
             sending = await self.request(f"/channels/{channel}/messages", {"text": text})
             stream.sent_at = (await sending.finish()).sent_at
-        elif "ag-ui" in self.name:
+            return await stream.finish()
+
+        return send
+
+    async def turn(self, text: str, channel: str = "", after: str = "0") -> Exchange:
+        """One turn, with all the requests and connections that this contender needs for it."""
+        return await (await self.open_page(channel, after))(text)
+
+    async def _request_turn(self, channel: str, text: str) -> Exchange:
+        message = {"id": secrets.token_hex(8), "role": "user"}
+        if "ag-ui" in self.name:
             run = {"threadId": channel, "runId": channel, "messages": [message | {"content": text}]}
             extras: dict[str, Any] = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
             stream = await self.request("/ag-ui", run | extras)
@@ -137,6 +156,10 @@ class Server:
             stream = await self.request("/ai-sdk", {"id": channel, "messages": [message | parts]})
         elif "use-stream" in self.name:
             stream = await self._turn_of_use_stream(channel, message | {"content": text})
+        elif self.name == "aegra":
+            value = {"messages": [{"role": "user", "content": text}]}
+            run = {"assistant_id": "agent", "input": value, "stream_mode": ["messages-tuple"]}
+            stream = await self.request(f"/threads/{channel}/runs/stream", run)
         elif self.name == "langserve":
             value = {"messages": [{"role": "user", "content": text}]}
             stream = await self.request("/stream_events", {"input": value})

@@ -32,8 +32,9 @@ async def paced_chats(server: Server, chats: int, tokens: int = 300) -> list[flo
     async def chat(number: int) -> tuple[float, Exchange]:
         start = now + 2 * number / chats
         await asyncio.sleep(start - time.monotonic())
-        return start + LEAD, await server.turn(f"{tokens} {RATE} {start + LEAD}")
+        return start + LEAD, await pages[number](f"{tokens} {RATE} {start + LEAD}")
 
+    pages = [await server.open_page() for _ in range(chats)]
     now = time.monotonic()
     return [
         (at - due - index / RATE) * 1000

@@ -30,18 +30,20 @@ async def test_held_text_goes_out_although_nothing_follows_it(hub):
 
 
 def test_the_window_follows_the_use_of_cpu():
-    def after(seconds, share):
+    def after(seconds, share, tokens=1):
         nonlocal now, cpu
-        now, cpu = now + seconds, cpu + seconds * share
-        return pacer.window(now)
+        for _ in range(tokens):
+            now, cpu = now + seconds / tokens, cpu + seconds / tokens * share
+            window = pacer.window(now)
+        return window
 
     cpu = 0
     pacer, now = Pacer(lambda: None, lambda: cpu), time.monotonic()
-    assert after(5, 0.5) == QUIET_WINDOW
-    assert after(0.2, 1) == QUIET_WINDOW  # A full collection.
-    assert QUIET_WINDOW < after(5, 0.85) < BUSY_WINDOW
-    assert after(5, 3) == BUSY_WINDOW
-    assert after(0.5, 0.2) == QUIET_WINDOW
+    assert after(1, 0.5, 50) == QUIET_WINDOW
+    assert after(0.3, 1) == QUIET_WINDOW  # A full collection.
+    assert QUIET_WINDOW < after(1, 0.85, 50) < BUSY_WINDOW
+    assert after(1, 3, 50) == BUSY_WINDOW
+    assert after(5, 0) == QUIET_WINDOW
 
 
 async def test_with_cpu_to_spare_no_token_waits_however_many_chats_there_are(hub):

@@ -1,6 +1,5 @@
 """How long text is held back, so that deltas can be merged when the CPU is short."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -15,8 +14,8 @@ _QUIET_CPU = 0.7
 _BUSY_CPU = 0.95
 """Shares of one core, which is all that Python can use. The window widens between the two."""
 _SAMPLE_SECONDS = 0.05
-_MEMORY_SECONDS = 0.5
-"""Long enough that one pause of the garbage collector doesn't pass for load."""
+_SAMPLE_WEIGHT = 0.3
+"""However long a sample took, so that one pause of the garbage collector doesn't pass for load."""
 
 
 class Pacer:
@@ -39,8 +38,7 @@ class Pacer:
         if elapsed >= _SAMPLE_SECONDS:
             cpu = self._cpu_clock()
             share = min((cpu - self._sampled_cpu) / elapsed, 1)
-            weight = 1 - math.exp(-elapsed / _MEMORY_SECONDS)
-            self._cpu_share += (share - self._cpu_share) * weight
+            self._cpu_share += (share - self._cpu_share) * _SAMPLE_WEIGHT
             pressure = (self._cpu_share - _QUIET_CPU) / (_BUSY_CPU - _QUIET_CPU)
             self._window = min(max(pressure * BUSY_WINDOW, QUIET_WINDOW), BUSY_WINDOW)
             self._sampled_at = now
