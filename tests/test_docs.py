@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import gc
 import inspect
 import re
 
@@ -9,7 +10,7 @@ import pytest
 
 from tests.support.agents import agent
 from tests.support.servers import ROOT, listening, reply, send, serving
-from thinkwire.testing import ScriptedChatModel
+from thinkwire.testing import ScriptedChatModel, call
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,6 +23,9 @@ def python_in(page):
 def run(hub, tmp_path, monkeypatch):
     """Runs a page's blocks in order, with the names that the docs take for granted."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DATABASE_URL", "postgresql://127.0.0.1/unused")
+    monkeypatch.setenv("SECRET_KEY", "secret")
+    thresholds = gc.get_threshold()
     model = ScriptedChatModel(lambda _: "Hello.")
     names = {"__name__": "docs", "hub": hub, "model": model, "agent": agent(model)}
 
@@ -34,6 +38,8 @@ def run(hub, tmp_path, monkeypatch):
 
     yield run_page
     names["hub"].close()
+    gc.unfreeze()
+    gc.set_threshold(*thresholds)
 
 
 @pytest.mark.parametrize("page", list(filter(python_in, PAGES[1:])), ids=lambda page: page.name)
@@ -56,10 +62,34 @@ async def test_the_quick_start_asks_and_replies(run):
             assert "Tea" in (await stream.until("run_end")).answer
 
 
+async def test_the_guides_program_cites_asks_and_bills(run, postgres_url, monkeypatch, capsys):
+    monkeypatch.setenv("DATABASE_URL", postgres_url)
+    names = await run(ROOT / "docs/guide.md")
+    calls = [call("search", query="refunds"), call("refund", order=1, euros=5)]
+    names["model"] = ScriptedChatModel([*calls, "Refunded."])
+    names["make_tables"]()
+    app = names["app"]
+    async with names["lifespan"](app), serving(app) as client:
+        assert (await client.get("/health")).status_code == 200
+        await client.get("/login?name=ann", follow_redirects=False)
+        client.base_url = client.base_url.join("/chat")
+        async with listening(client) as stream:
+            await send(client)
+            await reply(client, await stream.until("clarification_request"), {"type": "approve"})
+            assert (await stream.until("reply")).sources[0].title == "Refunds"
+            end = await stream.until("run_end")
+        await client.post("/channels/c/feedback", json={"run_id": end.run_id, "score": 1})
+    await names["hub"].aclose()
+    printed = capsys.readouterr().out
+    assert (printed.count("bill ann"), printed.count("rating ann")) == (3, 1)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.M) if anchor else [""]
-        assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+        assert anchor in [
+            re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+        ], anchor

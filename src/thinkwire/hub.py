@@ -42,6 +42,7 @@ from thinkwire.runs.runnables import checkpointer_of, refuse_if_remote
 from thinkwire.runs.served import Arguments, SentMessage, ServedAgent
 from thinkwire.runs.threads import SavedThread
 from thinkwire.runs.turns import start_with_input
+from thinkwire.runs.uploads import erase_ledger
 from thinkwire.runs.worker import Worker
 from thinkwire.stores import Read, Store, open_store
 from thinkwire.transcript import Transcript
@@ -286,6 +287,7 @@ class Hub:
             for key in keys:
                 await self.delete(channel_and_user(key)[0], agent, user=user)
             erased |= keys
+        await erase_ledger(self._log, folder)
 
     async def ping(self) -> None:
         """For a health check. Raises `StoreUnavailable` if the store can't be read."""

@@ -3,12 +3,14 @@
 import base64
 import json
 
+import psycopg
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
 from tests.support.agents import agent
 from tests.support.logs import arrival, stored_bytes
-from tests.support.servers import free_port, serving
+from tests.support.servers import free_port, send, serving
 from thinkwire import StoreUnavailable, create_app
 
 
@@ -43,11 +45,33 @@ async def test_all_of_a_user_is_exported_and_erased_and_nobody_else_is(make_hub,
     left = {listing.channel for listing in await hub._log.channels(None, None, 999)}
     ledgers = [listing.state for listing in await hub._log.channels("!uploads", None, 9)]
     assert {key for key in left if key[0] != "!"} == {"ann2/first", "ann2/unsent"}
-    assert "SECRET" not in str(ledgers)
+    assert "ann2/" in str(ledgers) and "ann/" not in str(ledgers)
     assert "SECRET-ann2." in await stored_bytes(hub, "ann2/first")
     assert "SECRET-ann2." in str(saver.blobs) and "SECRET-ann." not in str(vars(saver))
     for (user, channel), file_id in files.items():
         assert bool(await hub.open_file(channel, file_id, user=user)) == (user == "ann2")
+
+
+async def test_a_dump_of_postgres_has_nothing_of_an_erased_user(make_hub, postgres_url):
+    def everything():
+        with psycopg.connect(postgres_url) as database:
+            tables = database.execute(
+                "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+            ).fetchall()
+            return str([database.execute(f"SELECT * FROM {t}").fetchall() for (t,) in tables])
+
+    hub = make_hub(postgres_url, ttl=3600)
+    async with AsyncPostgresSaver.from_conn_string(postgres_url) as saver:
+        await saver.setup()
+        graph = agent(["SECRET reply"], checkpointer=saver)
+        async with serving(create_app(hub, graph, user=lambda _: "SECRET", accept="*/*")) as client:
+            file = (await client.put("/channels/c/files?name=a.txt", content=b"SECRET file")).json()
+            run_id = await send(client, "SECRET text", files=[file["id"]], data={"a": "SECRET"})
+            await arrival(hub, "run_end", user="SECRET")
+        await hub.feedback("c", run_id, 1, "SECRET comment", user="SECRET")
+        assert all(f"SECRET {what}" in everything() for what in ("file", "text", "comment"))
+        await hub.erase(graph, user="SECRET")
+    assert "SECRET" not in everything()
 
 
 async def test_nobody_is_no_user(hub):

@@ -182,6 +182,7 @@ async def test_approvals(play, mode, approve):
     assert result["endings"] == ["question", "done"]
     assert ("found a | found b" if approve else "reason: No.") in result["texts"][0]
     assert [len(tool["results"]) for tool in result["tools"]] == [1, 1]
+    assert "failed" not in str(result["results"])
 
 
 @pytest.mark.parametrize("fails", [False, True])

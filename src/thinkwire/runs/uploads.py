@@ -24,6 +24,7 @@ from thinkwire.log.records import UNSENT_SECONDS
 from thinkwire.log.state import Upload, decode_state
 from thinkwire.runs import transitions
 from thinkwire.runs.contents import is_text
+from thinkwire.runs.erasing import erase_channel
 from thinkwire.stores.contract import folder_of
 
 FILE_BYTES = 20 * 2**20
@@ -135,8 +136,7 @@ class Uploads:
         return size
 
     async def _count(self, file_id: str, upload: Upload) -> None:
-        """Where there are no users, each channel has a ledger."""
-        ledger = f"{_LEDGERS}/{digest(folder_of(upload.channel) or upload.channel)}"
+        ledger = _ledger_of(folder_of(upload.channel) or upload.channel)
         add = partial(transitions.add_to_ledger, file_id=file_id, upload=upload)
         try:
             await self._log.request(ledger, add)
@@ -157,6 +157,16 @@ class Uploads:
                 return file_id not in (await self._log.state(upload.channel)).unsent
             await self.discard(upload.channel, file_id)
         return True
+
+
+async def erase_ledger(log: Log, folder: str) -> None:
+    """It names the user's channels, and so the user."""
+    await erase_channel(log, _ledger_of(folder), None)
+
+
+def _ledger_of(owner: str) -> str:
+    """The owner is a user's folder or, where there are no users, a channel."""
+    return f"{_LEDGERS}/{digest(owner)}"
 
 
 async def _in_pieces(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
