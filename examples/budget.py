@@ -24,8 +24,9 @@ def bill(event: Event, channel_id: str, user: str | None) -> None:
 
 
 def check_budget(request: Request, channel_id: str, text: str) -> None:
-    # A resumed turn has no text, and may finish.
-    if text and spent[browser_session(request), date.today()] >= DAILY_TOKENS:
+    if request.state.resumed:  # A turn that has begun may finish.
+        return
+    if spent[browser_session(request), date.today()] >= DAILY_TOKENS:
         raise HTTPException(402, "You have used today's budget.")
 
 

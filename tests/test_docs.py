@@ -5,12 +5,14 @@ import asyncio
 import gc
 import inspect
 import re
+import runpy
 
 import pytest
 
 from tests.support.agents import agent
+from tests.support.logs import eventually
 from tests.support.servers import ROOT, listening, reply, send, serving
-from thinkwire.testing import ScriptedChatModel, call
+from thinkwire.testing import ScriptedChatModel
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -62,26 +64,34 @@ async def test_the_quick_start_asks_and_replies(run):
             assert "Tea" in (await stream.until("run_end")).answer
 
 
-async def test_the_guides_program_cites_asks_and_bills(run, postgres_url, monkeypatch, capsys):
+async def test_the_guides_whole_program(postgres_url, monkeypatch):
+    async def rows(table):
+        return await example["execute"](f"SELECT * FROM {table}")
+
     monkeypatch.setenv("DATABASE_URL", postgres_url)
-    names = await run(ROOT / "docs/guide.md")
-    calls = [call("search", query="refunds"), call("refund", order=1, euros=5)]
-    names["model"] = ScriptedChatModel([*calls, "Refunded."])
-    names["make_tables"]()
-    app = names["app"]
-    async with names["lifespan"](app), serving(app) as client:
+    monkeypatch.setenv("SECRET_KEY", "secret")
+    example = runpy.run_path(ROOT / "examples/support.py", run_name="__main__")
+    app = example["app"]
+    async with example["lifespan"](app), serving(app) as client:
         assert (await client.get("/health")).status_code == 200
+        assert (await client.get("/chat/channels/c")).status_code == 401
         await client.get("/login?name=ann", follow_redirects=False)
+        me = client.base_url.join("/me")
         client.base_url = client.base_url.join("/chat")
         async with listening(client) as stream:
             await send(client)
-            await reply(client, await stream.until("clarification_request"), {"type": "approve"})
-            assert (await stream.until("reply")).sources[0].title == "Refunds"
+            question = await stream.until("clarification_request")
+            await example["execute"]("INSERT INTO spending VALUES ('ann', 100000)")
+            await reply(client, question, {"type": "approve"})
+            assert (await stream.until("reply")).text == "All done."
             end = await stream.until("run_end")
+        assert (await client.post("/channels/c/messages", json={"text": "hi"})).status_code == 402
         await client.post("/channels/c/feedback", json={"run_id": end.run_id, "score": 1})
-    await names["hub"].aclose()
-    printed = capsys.readouterr().out
-    assert (printed.count("bill ann"), printed.count("rating ann")) == (3, 1)
+        await eventually(lambda: rows("ratings"))
+        assert len(await rows("spending")) == 4
+        assert "https://example.com/refunds" in (await client.get(me)).text
+        await client.delete(me)
+        assert not (await client.get(me)).json()["channels"] and not await rows("checkpoints")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -68,7 +68,7 @@ export class Chat {
   #snapshot: Snapshot = { runs: [], queued: [], accept: [], loaded: false, hasEarlier: false, connection: "idle", signIns: 0 };
   #following: AbortController | undefined;
   #mayBeAnother = false;
-  #rewinds = 0;
+  #changesToThePast = 0;
 
   constructor(options: ChatOptions) {
     this.#options = options;
@@ -120,12 +120,12 @@ export class Chat {
   async loadEarlier(): Promise<void> {
     const fold = this.#fold;
     const before = fold?.earlier;
-    const rewinds = this.#rewinds;
+    const changes = this.#changesToThePast;
     if (!before) return;
     const response = await this.#act("GET", `?last=${this.#options.last}&before=${encodeURIComponent(before)}`);
     const page = parseJson<Transcript>(await response.text());
     if (fold !== this.#fold || fold.earlier !== before) return;
-    if (rewinds !== this.#rewinds) return this.loadEarlier(); // The page may hold what has just been replaced.
+    if (changes !== this.#changesToThePast) return this.loadEarlier(); // The page may be out of date.
     fold.prepend(page);
     this.#publish({});
   }
@@ -281,7 +281,7 @@ export class Chat {
         },
         onEvent: ({ data, id }) => {
           const event = parseJson<ChannelEvent>(data);
-          if (event.type === "rewind") this.#rewinds += 1;
+          if (event.type === "rewind" || event.type === "feedback") this.#changesToThePast += 1;
           if (fold === this.#fold && fold.apply(event, id ?? fold.cursor)) this.#options.onEvent?.(event);
         },
       });

@@ -148,7 +148,7 @@ export type Note =
   | InRun<"custom", { step_id?: string; name: string; data?: unknown }>;
 
 export type RunEvent =
-  | InRun<"run_start", { name?: string; message?: Message; resumes?: string; turn?: true; trace_id?: string }>
+  | InRun<"run_start", { name?: string; message?: Message; resumes?: string; turn?: true; adopted?: true; trace_id?: string }>
   | InRun<"run_end", { status: RunStatus; answer?: string; usage?: Usage; error?: Failure; left_out?: true; interrupted?: Interruption }>
   | InRun<"reply", { reply_id: string; text?: string } & ReplyParts>
   | InRun<"withdrawn", { step_id?: string; reply_id?: string }>

@@ -45,6 +45,8 @@ export interface Run {
   usage?: wire.Usage;
   error?: wire.Failure;
   turn?: true;
+  /** It was copied from an older thread, and can't be replaced. */
+  adopted?: true;
   /** That of its latest run. */
   trace_id?: string;
   feedback?: wire.Feedback;
@@ -63,7 +65,7 @@ export interface Transcript {
   cursor: string;
   runs: Run[];
   queued: wire.Message[];
-  /** In a page, what to ask for the page before with. */
+  /** Pass it as `before` to get the previous page. */
   earlier?: string;
   /** The media types that may be uploaded. */
   accept?: string[];
@@ -192,6 +194,7 @@ export class Fold {
         run.ended_at = run.interrupted = undefined;
         run.name ??= event.name;
         run.trace_id = event.trace_id ?? run.trace_id;
+        run.adopted = event.adopted;
         run.message ??= event.message;
         if (!run.message) run.turn ??= event.turn;
         break;

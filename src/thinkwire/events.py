@@ -163,6 +163,8 @@ class RunStart(RunEvent, tag="run_start", kw_only=True):
     """It is a turn although it has no message."""
     trace_id: str | None = None
     """In a background turn, the id of LangChain's root run."""
+    adopted: bool = False
+    """It was copied from a thread that is older than its channel."""
 
 
 class RunEnd(RunEvent, tag="run_end", kw_only=True):

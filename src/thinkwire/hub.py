@@ -34,15 +34,14 @@ from thinkwire.runs.handles import Run, new_handler
 from thinkwire.runs.history import Histories, read_transcript
 from thinkwire.runs.invoking import Job
 from thinkwire.runs.latest_turn import LatestTurn, latest_turn
+from thinkwire.runs.ledgers import Ledgers
 from thinkwire.runs.lost import close_lost_runs
 from thinkwire.runs.messages import TurnMessage, WhenBusy
 from thinkwire.runs.paging import read_page_of_runs
 from thinkwire.runs.pauses import resume_command
-from thinkwire.runs.runnables import checkpointer_of, refuse_if_remote
+from thinkwire.runs.runnables import refuse_if_remote
 from thinkwire.runs.served import Arguments, SentMessage, ServedAgent
-from thinkwire.runs.threads import SavedThread
 from thinkwire.runs.turns import start_with_input
-from thinkwire.runs.uploads import erase_ledger
 from thinkwire.runs.worker import Worker
 from thinkwire.stores import Read, Store, open_store
 from thinkwire.transcript import Transcript
@@ -253,16 +252,15 @@ class Hub:
     ) -> None:
         """Cancel, wait for the runs to end, then erase the log and the agent's thread."""
         key = key_of(channel_id, user)
-        saver = checkpointer_of(agent)
-        thread = SavedThread(saver, self._worker.thread_id(key)) if saver else None
+        thread = self._worker.saved_thread(key, agent)
         await erase_channel(self._log, key, thread)
         self._histories.forget(key)
         ttl = self._log.retention.ttl
-        if saver and ttl:
+        if thread and ttl:
             await Expiry(self._worker, ttl).after_delete(key)
 
     async def adopt(self, channel_id: str, agent: Runnable[Any, Any], *, user: User = None) -> bool:
-        """Fill an empty channel from its thread. Returns false if it is not empty, or that is."""
+        """Fill an empty channel from its thread. Returns whether there was anything to fill."""
         return await adopt_thread(self._worker, self._key_to_write(channel_id, user), agent)
 
     async def channels(
@@ -287,7 +285,7 @@ class Hub:
             for key in keys:
                 await self.delete(channel_and_user(key)[0], agent, user=user)
             erased |= keys
-        await erase_ledger(self._log, folder)
+        await Ledgers(self._log).erase(folder)
 
     async def ping(self) -> None:
         """For a health check. Raises `StoreUnavailable` if the store can't be read."""

@@ -91,6 +91,7 @@ class FoldedRun(ev.JsonObject):
     usage: ev.Usage | None = None
     error: ev.Error | None = None
     turn: bool = False
+    adopted: bool = False
     left_out: bool = False
     interrupted: ev.Interruption | None = None
     trace_id: str | None = None
@@ -100,6 +101,15 @@ class FoldedRun(ev.JsonObject):
     @property
     def is_turn(self) -> bool:
         return self.turn or self.message is not None
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.id, *(self.resumed_as or ())]
+
+    def files(self) -> list[ev.File]:
+        """Those of its message and its replies."""
+        sent = self.message.files if self.message else None
+        return [*(sent or ()), *(file for reply in self.replies for file in reply.files or ())]
 
     def unfinished_text(self) -> list[str]:
         """What its models had written to the user when they were stopped."""
@@ -116,7 +126,7 @@ class Transcript(ev.JsonObject):
     runs: list[FoldedRun]
     queued: list[ev.Message]
     earlier: str | None = None
-    """In a page, what to ask for the page before with."""
+    """Pass it as `before` to get the previous page."""
 
 
 _ENVELOPE = frozenset({"cursor", "run_id", "ts", "step_id", "question_id"})
@@ -186,6 +196,7 @@ class Fold:
                 run.status, run.ended_at, run.interrupted = "running", None, None
                 run.name = run.name or event.name
                 run.trace_id = event.trace_id or run.trace_id
+                run.adopted = event.adopted
                 run.message = run.message or event.message
                 run.turn = run.turn or (event.turn and not run.message)
             case ev.RunEnd():

@@ -69,7 +69,7 @@ async def test_a_question_survives_a_reload_and_closes_in_every_tab(page, browse
 
 async def test_a_form(page):
     await say(page, "form")
-    await page.get_by_label("Name").fill("Example Ltd")
+    await page.get_by_label(re.compile("^Name")).fill("Example Ltd")
     await page.get_by_label("Seats").fill("3")
     await page.get_by_label("Plan").select_option("yearly")
     await page.get_by_label("static IP").check()

@@ -23,7 +23,7 @@ async def test_a_rating_with_a_comment_survives_a_reload_and_can_be_taken_back(h
         await say(page, "hi")
         await good.click()
         await bad.click()
-        await page.get_by_label("Add a comment").fill("Too short")
+        await page.keyboard.type("Too short")
         await page.keyboard.press("Enter")
         await expect(page.get_by_text("Thanks for your feedback.")).to_be_visible()
         await expect(bad).to_be_focused()

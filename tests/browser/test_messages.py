@@ -108,7 +108,7 @@ async def test_files_come_by_button_paste_and_drop(page):
     await page.get_by_text("Drop files").wait_for()
     await page.evaluate(BRING, ["drop", "<b>a.csv", "text/csv"])
     await page.evaluate(BRING, ["drop", "a.zip", "application/zip"])
-    await page.get_by_text("takes only image/*").wait_for()
+    await page.get_by_text("takes only image files").wait_for()
     await say(page, "look")
     await page.get_by_text("Remove the files that failed").wait_for()
     await inspect(page, "attaching")

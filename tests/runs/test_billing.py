@@ -5,6 +5,7 @@ import threading
 from uuid import uuid4
 
 import pytest
+from langchain_core.caches import InMemoryCache
 from langchain_core.messages import AIMessage
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
@@ -13,6 +14,7 @@ from tests.support.agents import HI, agent
 from tests.support.logs import arrival, eventually, logged, of
 from tests.support.servers import serving
 from thinkwire.events import Usage
+from thinkwire.testing import ScriptedChatModel
 
 
 async def test_each_stored_event_but_deltas_is_told_once_by_the_worker_that_stored_it(
@@ -102,6 +104,28 @@ async def test_a_call_with_no_report_is_estimated(hub, last):
 
 async def test_a_call_that_fails_at_once_costs_nothing(hub):
     assert (await (await hub.start("c", agent([OSError()]), HI)).wait()).usage is None
+
+
+async def test_a_reply_from_the_cache_costs_nothing(hub):
+    usage = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10}
+    model = ScriptedChatModel([AIMessage("Hi.", usage_metadata=usage)], cache=InMemoryCache())
+    ends = [await (await hub.start("c", model, "hi")).wait() for _ in range(2)]
+    assert [(end.answer, end.usage) for end in ends] == [("Hi.", Usage(9, 1, 10)), ("Hi.", None)]
+
+
+async def test_a_job_with_a_loop_of_its_own_leaves_the_hook_on_the_apps(make_hub):
+    async def on_event(*_):
+        loops.append(asyncio.get_running_loop())
+
+    async def job():
+        async with hub.run("c"):
+            pass
+
+    loops, hub = [], make_hub(on_event=on_event)
+    await job()
+    await asyncio.to_thread(asyncio.run, job())
+    await hub.aclose()
+    assert loops == [asyncio.get_running_loop()] * 4
 
 
 async def test_the_budget_example():

@@ -11,7 +11,8 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from tests.support.agents import agent
 from tests.support.logs import arrival, stored_bytes
 from tests.support.servers import free_port, send, serving
-from thinkwire import StoreUnavailable, create_app
+from thinkwire import StoreUnavailable, attach, create_app
+from thinkwire.log.files import blob_names
 
 
 async def test_all_of_a_user_is_exported_and_erased_and_nobody_else_is(make_hub, store_url):
@@ -26,7 +27,7 @@ async def test_all_of_a_user_is_exported_and_erased_and_nobody_else_is(make_hub,
                 upload = await client.put(f"/channels/{channel}/files?name=SECRET", content=b"FILE")
                 files[user, channel] = upload.json()["id"]
             del client.headers["content-type"]
-            message = {"text": f"SECRET-{user}.", "files": [files[user, "first"]]}
+            message = {"text": f"SECRET-{user}.", "files": [files[user, "first"]], "data": {"a": 1}}
             await client.post("/channels/first/messages", json=message)
             await arrival(hub, "run_end", "first", user=user)
     for number in range(210):
@@ -40,6 +41,8 @@ async def test_all_of_a_user_is_exported_and_erased_and_nobody_else_is(make_hub,
     ]
     assert exported[-1]["runs"][0]["answer"] == "Noted."
     assert exported[-1]["files"] == {files["ann", "first"]: base64.b64encode(b"FILE").decode()}
+
+    assert list(exported[-1]["data"].values()) == [{"a": 1}]
 
     await hub.erase(graph, user="ann")
     left = {listing.channel for listing in await hub._log.channels(None, None, 999)}
@@ -58,6 +61,7 @@ async def test_a_dump_of_postgres_has_nothing_of_an_erased_user(make_hub, postgr
             tables = database.execute(
                 "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
             ).fetchall()
+            tables.remove(("thinkwire_changes",))  # It has the last minute's channel names.
             return str([database.execute(f"SELECT * FROM {t}").fetchall() for (t,) in tables])
 
     hub = make_hub(postgres_url, ttl=3600)
@@ -72,6 +76,16 @@ async def test_a_dump_of_postgres_has_nothing_of_an_erased_user(make_hub, postgr
         assert all(f"SECRET {what}" in everything() for what in ("file", "text", "comment"))
         await hub.erase(graph, user="SECRET")
     assert "SECRET" not in everything()
+
+
+async def test_a_file_that_is_lost_spoils_only_its_own_channel(hub):
+    for channel in ("bad", "good"):
+        async with hub.run(channel, user="ann", message="hi"):
+            attach(b"1", name="a.txt")
+    [file] = (await hub.transcript("bad", user="ann")).runs[0].files()
+    await hub._log.request("ann/bad", lambda draft: draft.drop_blobs(blob_names(file.id, 1)))
+    channels = (await hub.export(user="ann"))["channels"]
+    assert {c["id"]: c["status"] for c in channels} == {"bad": "damaged", "good": "idle"}
 
 
 async def test_nobody_is_no_user(hub):

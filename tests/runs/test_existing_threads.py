@@ -53,6 +53,7 @@ async def test_adopting_shows_what_was_said_once_and_nothing_else(hub, graph):
     assert sorted(outcomes) == [False, False, True]
     greeting, turn = (await hub.transcript("c", user="ann")).runs
     assert (said(greeting), turn.message.text) == (["Welcome."], "Where is it?")
+    assert turn.adopted
     assert said(turn) == ["Let me look.", "In Oslo."]
     assert "Secret" not in str(wire(await logged(hub, user="ann")))
     assert [c.title for c in (await hub.channels(user="ann")).channels] == ["Where is it?"]

@@ -70,6 +70,7 @@ async def test_the_pages_add_up_to_the_transcript(hub, seed):
                 await jobs.aclose()
             whole, pages = await hub.transcript("c"), await pages_of(hub, chance.randint(1, 4))
             assert [run for page in pages for run in page.runs] == whole.runs
+            assert pages[0].runs or not whole.runs
             assert pages[-1].cursor == whole.cursor
 
 

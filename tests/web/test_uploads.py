@@ -15,7 +15,7 @@ from tests.support.dialects.parts import PNG, PNG_BASE64, Part
 from tests.support.logs import eventually
 from tests.support.providers import provider
 from tests.support.servers import send
-from thinkwire.runs import uploads
+from thinkwire.runs import ledgers
 from thinkwire.runs.transitions import uploads as ledger
 
 ACCEPT = ["image/*", "application/pdf", "text/*"]
@@ -96,7 +96,7 @@ async def test_a_text_file_just_works(hub, encoding, line_end, media_type):
         ("a".encode("utf-16"), "a.txt", "text/plain", 415, "UTF-8"),
         ("世".encode()[:2], "a.txt", "text/plain", 415, "UTF-8"),
         (b"", "a.txt", "text/plain", 415, "empty"),
-        (b"x", "a.zip", "application/zip", 415, "takes only image/*"),
+        (b"x", "a.zip", "application/zip", 415, "takes only image files"),
         (b"x", "", "text/plain", 415, "name"),
         (bytes(20 * 2**20 + 1), "a.png", "image/png", 413, "20 MB"),
         (None, "a.png", "image/png", 413, "20 MB"),
@@ -165,8 +165,8 @@ async def test_one_users_unsent_files_are_bounded_across_channels(hub, monkeypat
 
 
 async def test_a_file_that_no_message_uses_expires(make_hub, store_url, monkeypatch):
-    monkeypatch.setattr(uploads, "UNSENT_SECONDS", 1)
-    monkeypatch.setattr(uploads, "_SWEEP_SECONDS", 0.2)
+    monkeypatch.setattr(ledgers, "UNSENT_SECONDS", 1)
+    monkeypatch.setattr(ledgers, "_SWEEP_SECONDS", 0.2)
     hub = make_hub(store_url)
     async with chatting(hub, accept=ACCEPT) as chat:
         sent, unsent = await upload(chat), await upload(chat)

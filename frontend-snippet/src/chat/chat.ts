@@ -65,7 +65,7 @@ export class ChatElement extends LitElement {
   #ended: string | undefined;
   readonly #seenQueued = new Map<string, Message>();
   readonly #takenBack = new Set<string>();
-  readonly #scrolling = new Scrolling(this, () => void this.#loadEarlier());
+  readonly #scrolling = new Scrolling(this, () => void (this.problem || this.#loadEarlier()));
   #isLoadingEarlier = false;
 
   constructor() {
@@ -209,7 +209,7 @@ export class ChatElement extends LitElement {
       <div class="drop" ?hidden=${!this.isDragging || !accept.length}>${words.dropFiles}</div>
       <div class="scroller" role="region" tabindex="0" aria-label=${words.conversation} @scroll=${this.#scrolling.onScroll}>
         <div class="turns">
-          ${hasEarlier ? html`<button class="quiet earlier" @click=${this.#loadEarlier}>${words.earlier}</button>` : nothing}
+          ${hasEarlier ? html`<button class="quiet earlier" @click=${this.#onEarlier}>${words.earlier}</button>` : nothing}
           ${loaded && !runs.length && this.#outbox.isEmpty ? this.#welcome() : nothing}
           ${repeat(runs, ({ id }) => id, (run) =>
             html`<thinkwire-turn .chat=${this.#chat} .run=${run} .strings=${words} .accept=${accept}
@@ -231,10 +231,14 @@ export class ChatElement extends LitElement {
     `;
   }
 
+  #onEarlier = (): void => {
+    this.problem = undefined;
+    void this.#loadEarlier();
+  };
+
   #loadEarlier = async (): Promise<void> => {
     if (this.#isLoadingEarlier || !this.#chat.getSnapshot().hasEarlier) return;
     this.#isLoadingEarlier = true;
-    this.problem = undefined;
     const first = this.renderRoot.querySelector("thinkwire-turn");
     try {
       await this.#scrolling.keepingInPlace(first, this.#chat.loadEarlier());

@@ -49,6 +49,8 @@ export class FeedbackElement extends LitElement {
     const press = async () => {
       this.pressed = isPressed ? null : score;
       this.stage = isPressed ? undefined : "asking";
+      // Or a comment's spaces would press the thumb again. On a phone it would only open the keyboard.
+      if (matchMedia("(hover: hover)").matches) void this.updateComplete.then(() => this.querySelector("input")?.focus());
       if (!(await this.#send())) this.pressed = this.stage = undefined;
     };
     return html`<button class="quiet" aria-label=${this.strings[name]} title=${this.strings[name]} aria-pressed=${isPressed} @click=${press}>

@@ -10,7 +10,7 @@ const layout = css`
   .turns { padding-block: 1.5rem 1rem; overflow-wrap: anywhere; }
   thinkwire-turn, .outgoing { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.7rem; margin-bottom: 1.2rem; }
   .message { display: grid; grid-template-columns: minmax(0, 1fr); gap: 0.3rem; justify-items: end; }
-  .message .files { justify-content: end; max-width: 85%; }
+  .message .files { flex-direction: column; max-width: 85%; }
   .message thinkwire-file { justify-items: end; }
   .message canvas { max-height: 12rem; }
   .edit { margin-block: -0.15rem -0.6rem; font-size: 0.85em; }

@@ -65,7 +65,7 @@ export class TurnElement extends LitElement {
   #message(message: Message) {
     const { chat, strings } = this;
     const edit = html`<button class="quiet edit" aria-label=${strings.editMessage} @click=${() => this.#edit(message)}>${icon("edit")}${strings.edit}</button>`;
-    return messageView(message, chat, strings, edit);
+    return messageView(message, chat, strings, this.run.adopted ? nothing : edit);
   }
 
   #editor() {
@@ -81,7 +81,7 @@ export class TurnElement extends LitElement {
 
   #again() {
     const { run, strings } = this;
-    if (!run.message) return nothing;
+    if (!run.message || run.adopted) return nothing;
     return html`<button class=${run.error ? "retry" : "quiet"} @click=${() => this.#replace()}>
       ${icon("again")}${run.error ? strings.retry : strings.regenerate}
     </button>`;

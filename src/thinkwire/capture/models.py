@@ -215,7 +215,8 @@ class ModelSpan(Span):
     def succeed(self, output: LLMResult) -> None:
         tree = self.tree
         message = _message_in(output)
-        spent = usage.reported(message, output.llm_output) or self._inner_usage
+        is_free = usage.is_from_cache(message)
+        spent = None if is_free else usage.reported(message, output.llm_output) or self._inner_usage
         if self._wrapper:
             self._wrapper._inner_usage = spent and spent.plus(self._wrapper._inner_usage)
             self.close("ok")
@@ -226,7 +227,7 @@ class ModelSpan(Span):
         calls = self._streamed_calls or StreamedCalls.of_whole(message)
         cut_off = calls.invalidate_cut_off(message)
         self._note_output(message)
-        if spent is None and not usage.is_from_cache(message):
+        if spent is None and not is_free:
             spent = usage.estimate(self._prompt or (), message)
         self.close("ok", tool_calls=self._register_calls(message) or None, usage=spent)
         if cut_off:

@@ -10,7 +10,7 @@ from langgraph.types import Command
 from msgspec.structs import replace
 
 from thinkwire import events as ev
-from thinkwire.capture import recall
+from thinkwire.capture import recall, upstream
 from thinkwire.capture.calls import Call
 from thinkwire.capture.display import display, display_text
 from thinkwire.capture.guardrails import Invocation, LoopWatch
@@ -30,6 +30,9 @@ def same_input(one: Any, other: Any) -> bool:
         return bool(bare(one) == bare(other))
     except Exception:  # Arrays, for one, refuse to be compared.
         return False
+
+
+_DECLINED = ev.Error("declined", "The call was not approved, and did not run.")
 
 
 class ToolSpan(Span):
@@ -134,7 +137,9 @@ class ToolSpan(Span):
             if waiter is not self:
                 self.tree.leave(self)
 
-        if self.step_id and (failed or self._is_unknown):
+        if self.step_id and failed and upstream.is_rejection(result):
+            end("error", error=_DECLINED)
+        elif self.step_id and (failed or self._is_unknown):
             end("error", error=self.tree.failures.of_text(str(result), self.error_code))
         elif self.step_id and not self.quiet:
             waiter.show_result(self.name, result, lambda shown: end("ok", result=shown))

@@ -210,3 +210,8 @@ def silence_errors_from(*handlers: type) -> None:
         return culprit not in names
 
     logging.getLogger("langchain_core.callbacks.manager").addFilter(is_from_another)
+
+
+def is_rejection(result: object) -> bool:
+    """Only its wording tells `HumanInTheLoopMiddleware`'s result from a tool's failure."""
+    return isinstance(result, str) and result.startswith("User rejected the tool call")

@@ -11,16 +11,17 @@ from thinkwire import events as ev
 
 def reported(message: BaseMessage, llm_output: Mapping[str, Any] | None) -> ev.Usage | None:
     if "total_tokens" in (usage := getattr(message, "usage_metadata", None) or {}):
-        given, made = usage.get("input_token_details", {}), usage.get("output_token_details", {})
+        inputs = usage.get("input_token_details", {})
+        outputs = usage.get("output_token_details", {})
         # Anthropic's client counts writes by their lifetime, and then none under the usual name.
-        by_lifetime = sum(count or 0 for name, count in given.items() if "ephemeral" in name)
+        by_lifetime = sum(count or 0 for name, count in inputs.items() if "ephemeral" in name)
         return ev.Usage(
             usage["input_tokens"],
             usage["output_tokens"],
             usage["total_tokens"],
-            cache_read_tokens=_count(given, "cache_read"),
-            cache_write_tokens=_count(given, "cache_creation") or by_lifetime,
-            reasoning_tokens=_count(made, "reasoning"),
+            cache_read_tokens=_count(inputs, "cache_read"),
+            cache_write_tokens=_count(inputs, "cache_creation") or by_lifetime,
+            reasoning_tokens=_count(outputs, "reasoning"),
         )
     if isinstance(usage := (llm_output or {}).get("token_usage"), dict) and usage:
         given, made = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
@@ -35,7 +36,7 @@ def _count(details: Mapping[str, int | None], kind: str) -> int:
 
 def is_from_cache(message: BaseMessage) -> bool:
     """LangChain's own cache, which marks a reply with a cost of nothing."""
-    return "total_cost" in (getattr(message, "usage_metadata", None) or {})
+    return (getattr(message, "usage_metadata", None) or {}).get("total_cost") == 0
 
 
 def estimate(prompt: Sequence[Any], reply: BaseMessage | str, chunks: int = 0) -> ev.Usage:

@@ -30,7 +30,7 @@ class Position(Struct, frozen=True, gc=False):
 
     @property
     def cursor(self) -> str:
-        return _cursor(self.epoch, self.offset)
+        return f"{self.epoch}-{self.offset}" if self.epoch else "0"
 
 
 START = Position("", 0)
@@ -68,8 +68,9 @@ class Batch(Struct, gc=False):
 
     def through(self, offset: int) -> "Batch":
         """The part of it that ends there."""
-        excess = max(self.head - offset, 0)
-        return Batch(self.epoch, self.head - excess, self.entries[: -excess or None])
+        after = self.head - len(self.entries)
+        kept = self.entries[: max(offset - after, 0)]
+        return Batch(self.epoch, after + len(kept), kept)
 
     def without_deltas(self) -> "Batch":
         entries = [BLANK if entry.startswith(_DELTAS) else entry for entry in self.entries]
@@ -111,9 +112,6 @@ class Batch(Struct, gc=False):
                     index += 1
                 line = b"".join(parts) + b'"}'
             if line != BLANK:
-                lines.append((_cursor(self.epoch, self.head - count + index), line))
+                offset = self.head - count + index
+                lines.append((f"{self.epoch}-{offset}" if offset > 0 else START.cursor, line))
         return lines
-
-
-def _cursor(epoch: str, offset: int) -> str:
-    return f"{epoch}-{offset}" if epoch and offset > 0 else "0"

@@ -34,6 +34,10 @@ class Draft:
     dropped_blobs: list[str] = field(default_factory=list)
     erases_channel: bool = False
 
+    @property
+    def is_being_deleted(self) -> bool:
+        return self.state.deleting_until > self.now
+
     def emit(self, event: ev.BaseEvent) -> None:
         self.entries.append(ev.encode(event))
         self.head += 1

@@ -37,7 +37,8 @@ class EventHook:
 
     def note_loop(self) -> None:
         """An async hook belongs on the app's loop, to which its clients are tied."""
-        self._loop = asyncio._get_running_loop() or self._loop
+        if not (self._loop and self._loop.is_running()):  # A job's loop must not take its place.
+            self._loop = asyncio._get_running_loop()
 
     def on_stored(self, key: str, batch: Batch) -> None:
         """Only the flusher calls it, and never from two threads at once."""
@@ -59,8 +60,9 @@ class EventHook:
         if self._process == os.getpid():
             self._process = None
             self._waiting.put(is_done := threading.Event())
-            if not (self._loop and self._loop is asyncio._get_running_loop()):
-                is_done.wait(_FLUSH_SECONDS)
+            is_on_its_loop = self._loop and self._loop is asyncio._get_running_loop()
+            if not (is_on_its_loop or is_done.wait(_FLUSH_SECONDS)):
+                logger.error("on_event is still behind at the hub's close, and may miss events.")
 
     def _serve(self, waiting: _Waiting) -> None:
         while not isinstance(stored := waiting.get(), threading.Event):
@@ -69,7 +71,7 @@ class EventHook:
                 try:
                     if inspect.isawaitable(result := self._function(event, key)):
                         self._await(result)
-                except Exception:
+                except BaseException:  # Even a cancellation, or no later event would be served.
                     logger.exception("on_event failed on a %s event.", event.type)
         stored.set()
 

@@ -66,8 +66,9 @@ async def _all_listings(log: Log, folder: str) -> list[Listing]:
     while listings := await log.channels(folder, before, _LARGEST_PAGE):
         found |= {listing.channel: listing for listing in listings}
         before = listings[-1].touched
-    moved = await log.channels(folder, None, _LARGEST_PAGE)
-    return list(({listing.channel: listing for listing in moved} | found).values())
+    newest = await log.channels(folder, None, _LARGEST_PAGE)
+    missed = [listing for listing in newest if listing.channel not in found]
+    return [*missed, *found.values()]
 
 
 def _info(listing: Listing, folder: str | None) -> ChannelInfo:

@@ -12,7 +12,7 @@ BUSY_WINDOW = 0.1
 """The longest that text is held back."""
 _QUIET_CPU = 0.7
 _BUSY_CPU = 0.95
-"""Shares of one core, which is all that Python can use. The window widens between the two."""
+"""Shares of one core, since Python code uses no more. The window widens between the two."""
 _SAMPLE_SECONDS = 0.05
 _SAMPLE_WEIGHT = 0.3
 """However long a sample took, so that one pause of the garbage collector doesn't pass for load."""

@@ -67,7 +67,7 @@ class Replica:
         self._clock = _NEVER_READ
         self._is_stale = True
         self._is_in_round = False
-        self._has_just_read = False
+        self._must_check_leases = False
         self._sent: tuple[Plan, Write, float] | None = None
         self._doubt: Doubt | None = None
         self._failure: Failure | None = None
@@ -134,7 +134,7 @@ class Replica:
             return
         state = stored.state if page.version == stored.version else decode_state(page.state)
         self._clock = StoreClock(page.now, asked, Moment.now())
-        self._has_just_read = True
+        self._must_check_leases = True
         if isinstance(self._failure, ChannelDamaged) and not self._outbox.has(EditKind.ERASURE):
             self._failure = None
         if page.epoch == stored.epoch and page.head < stored.head:
@@ -195,7 +195,7 @@ class Replica:
         """Returns whether it needs another at once."""
         self._is_in_round = False
         if not (self._outbox or self._doubt or self._is_stale):
-            self._has_just_read = False
+            self._must_check_leases = False
             return False
         if self._is_backing_off():
             return False
@@ -257,7 +257,7 @@ class Replica:
     def _fill(self, plan: Plan, room: int) -> None:
         holds_requests = False
         # Both a lease that is due and a request cause a read, so plain events skip this.
-        if self._has_just_read or self._closing_lost_runs:
+        if self._must_check_leases or self._closing_lost_runs:
             if self._needs_renewal():
                 plan.apply(self._renew_leases, *self._times())
             # A request must not find the channel busy with a run that died.

@@ -66,7 +66,7 @@ class Lease(ShownBefore):
     orphaned: ev.Interruption | None = None
     """Why it has no worker. It keeps its claim on the channel, and waits for one until `until`."""
     holder: str = ""
-    """Tells a worker that has adopted a queued turn from the one that lost it."""
+    """Tells a worker that has taken a queued turn over from the one that lost it."""
 
 
 class StoredQuestion(ev.JsonObject):

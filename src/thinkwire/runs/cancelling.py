@@ -9,7 +9,8 @@ _UNWIND_SECONDS = 0.05
 
 
 class TaskCanceller:
-    def __init__(self, task: asyncio.Task[object], life: Lifecycle) -> None:
+    def __init__(self, task: asyncio.Task[object], life: Lifecycle, *, owns_task: bool) -> None:
+        self._owns_task = owns_task
         self._task = task
         self._life = life
         self._has_cancelled = False
@@ -38,5 +39,6 @@ class TaskCanceller:
             self._cancel()
 
     def _cancel(self) -> None:
-        if not self._life.has_returned:
+        # A hub that closes ends its runs before their tasks. A block's task has other work by now.
+        if self._owns_task or not self._life.has_returned:
             self._has_cancelled = self._task.cancel()

@@ -12,7 +12,7 @@ from thinkwire.log.edits import Draft, EditKind
 from thinkwire.log.link import RETRY_SECONDS
 from thinkwire.log.log import Log
 from thinkwire.runs import transitions
-from thinkwire.runs.threads import SavedThread
+from thinkwire.runs.saved_thread import SavedThread
 
 _STOP_SECONDS = 30
 """How long a delete waits for a run's code to return, on top of a dead worker's lease."""

@@ -19,7 +19,7 @@ from thinkwire.log.state import ExpiryMarker, decode_state
 from thinkwire.runs import transitions
 from thinkwire.runs.erasing import erase_thread_of_gone_log
 from thinkwire.runs.runnables import Saver
-from thinkwire.runs.threads import SavedThread
+from thinkwire.runs.saved_thread import SavedThread
 from thinkwire.runs.worker import Worker
 from thinkwire.stores.contract import Listing, Read
 

@@ -33,7 +33,7 @@ async def _find_run(log: Log, key: str, run_id: str) -> FoldedRun:
     while True:
         page = await read_page_of_runs(log, key, count, before)
         for run in page.runs:
-            if run_id in (run.id, *(run.resumed_as or ())):
+            if run_id in run.ids:
                 return run
         if page.earlier is None:
             raise UnknownRun("This conversation has no run with that id.")

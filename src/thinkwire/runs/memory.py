@@ -18,7 +18,7 @@ from thinkwire.runs.contents import earlier_content_of
 from thinkwire.runs.history import texts_said_in, turns_before
 from thinkwire.runs.run import LiveRun
 from thinkwire.runs.runnables import checkpointed_graph, entry_of, has_lasting_checkpointer
-from thinkwire.runs.threads import SavedThread
+from thinkwire.runs.saved_thread import SavedThread
 from thinkwire.stores.contract import Read
 from thinkwire.transcript import FoldedRun
 
@@ -130,7 +130,7 @@ class TurnThread:
         if after is None or not self._belongs_to_channel or "messages" not in self._graph.channels:
             return []
         page, _ = await self._log.read(Read(key))
-        cursor = Position(page.epoch, after).cursor if after else None
+        cursor = Position(page.epoch, after).cursor
         unsaved: list[BaseMessage] = []
         for turn in reversed(await turns_before(self._log, key, self._turn_id, cursor)):
             if turn.status == "completed" and not has_forgotten:

@@ -21,7 +21,7 @@ from thinkwire.log.reader import Reader
 from thinkwire.runs import transitions
 from thinkwire.runs.contents import Content
 from thinkwire.runs.invoking import Job
-from thinkwire.runs.rewinding import Replacement
+from thinkwire.runs.replacement import Replacement
 from thinkwire.runs.turns import Begun, InLine, MakeInput, given, start_turn
 from thinkwire.runs.worker import Worker
 from thinkwire.stores.contract import Blob, Read
@@ -78,8 +78,7 @@ async def latest_message(log: Log, key: str) -> TurnMessage:
 
 async def message_of(log: Log, key: str, run_id: str, after: Position) -> TurnMessage:
     """The message that began a run, or is queued to."""
-    cursor = after.cursor if after.offset else None
-    async with aclosing(Reader(log, key, cursor).backlog()) as events:
+    async with aclosing(Reader(log, key, after.cursor).backlog()) as events:
         async for event in events:
             if isinstance(event, ev.RunStart | ev.Queued) and event.run_id == run_id:
                 shown = event.message or ev.Message(run_id, "")
@@ -101,7 +100,7 @@ async def send(
     )
 
 
-async def adopt(
+async def take_over_queued(
     worker: Worker,
     key: str,
     job: Job,
@@ -110,9 +109,9 @@ async def adopt(
     late_input: LateInput | None,
 ) -> None:
     """Take over a queued message whose worker has gone. It keeps its place."""
-    adopt = _Sending(request, job, make_input, late_input).adopt
+    begin = _Sending(request, job, make_input, late_input).take_over_queued
     await start_turn(
-        worker, key, job, adopt, run_id=request.run_id, is_retried=True, holder=fresh_id()
+        worker, key, job, begin, run_id=request.run_id, is_retried=True, holder=fresh_id()
     )
 
 
@@ -152,8 +151,8 @@ class _Sending:
         transitions.go_first(draft, run_id, self._message, interrupts=interrupts)
         return InLine(self._prepare, is_awaited=True)
 
-    def adopt(self, draft: Draft, run_id: str) -> InLine | None:
-        is_ours = transitions.adopt(draft, run_id)
+    def take_over_queued(self, draft: Draft, run_id: str) -> InLine | None:
+        is_ours = transitions.take_over_queued(draft, run_id)
         return InLine(self._prepare, is_awaited=False, is_stored=True) if is_ours else None
 
     async def _prepare(self) -> Callable[[Draft, str], Begun]:

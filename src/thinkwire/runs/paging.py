@@ -4,7 +4,8 @@ A page begins where no run was under way, so each run lies whole in one page. On
 come later than that, and it is looked up.
 """
 
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing, suppress
 
 from thinkwire import events as ev
 from thinkwire.errors import InvalidPage
@@ -44,43 +45,58 @@ class _StartFinder:
         return False
 
 
+class _LogReplaced(Exception):
+    """The channel was deleted while it was being read."""
+
+
 async def read_page_of_runs(log: Log, key: str, last: int | None, before: str | None) -> Transcript:
     if type(last) is not int or last < 1:
         raise InvalidPage("last must be a number of runs, 1 or more.")
+    while True:
+        with suppress(_LogReplaced):
+            return await _read_page(log, key, last, before)
+
+
+async def _read_page(log: Log, key: str, last: int, before: str | None) -> Transcript:
     page, state = await log.read_settled(Read(key))
     end = Position(page.epoch, page.head) if before is None else parse_cursor(before)
     if end is None or end.epoch != page.epoch or end.offset > page.head:
         raise InvalidPage("before must be the earlier of a page of this conversation.")
     finder = _StartFinder(last, State() if before else state)
     newest_first: list[ev.Event] = []
-    earlier = None
-    cursor = before
-    size = _FIRST_STRETCH
-    while earlier is None and (cursor is None or end.offset >= page.first):
-        start = Position(page.epoch, max(end.offset - size, 0))
-        reader = Reader(log, key, start.cursor if start.offset >= page.first else None)
-        # The newest stretch goes on to the log's end, since that is where a stream will go on.
-        stretch = [event async for event in reader.backlog(until=end.offset if cursor else None)]
-        if any(type(event) is ev.Reset and event.reason != "trimmed" for event in stretch):
-            return await read_page_of_runs(log, key, last, before)  # It was deleted meanwhile.
-        cursor = cursor or reader.cursor
-        for event in reversed(stretch):
-            newest_first.append(event)
-            if finder.is_start(event) and _offset_of(event) > page.first:
-                earlier = Position(page.epoch, _offset_of(event) - 1).cursor
+    start = earlier = None
+    async with aclosing(_backwards(log, key, end, page.first)) as events:
+        async for event in events:
+            if start is None:
+                newest_first.append(event)
+                start = _position_before(event) if finder.is_start(event) else None
+            elif isinstance(event, ev.RunEvent):  # So the previous page won't be empty.
+                earlier = start.cursor
                 break
-        end = start
-        size *= 2
     fold = Fold()
     for event in reversed(newest_first):
         fold.apply(event)
-    transcript = fold.transcript(cursor or "")
-    transcript.earlier = earlier
-    if before:
-        transcript.queued = []
-        for feedback in await _feedback_on(log, key, transcript.runs):
-            fold.apply(feedback)
-    return transcript
+    if before is None:
+        newest = fold.transcript(end.cursor)
+        return Transcript(end.cursor, newest.runs, newest.queued, earlier)
+    for feedback in await _feedback_on(log, key, fold.transcript(before).runs):
+        fold.apply(feedback)
+    return Transcript(before, fold.transcript(before).runs, [], earlier)
+
+
+async def _backwards(log: Log, key: str, end: Position, first: int) -> AsyncGenerator[ev.Event]:
+    """From `end` to the oldest entry that is retained, whose number is `first`."""
+    size = _FIRST_STRETCH
+    while end.offset >= first:
+        start = Position(end.epoch, end.offset - size)
+        reader = Reader(log, key, start.cursor if start.offset >= first else None)
+        stretch = [event async for event in reader.backlog(until=end.offset)]
+        for event in reversed(stretch):
+            if isinstance(event, ev.Reset) and event.reason != "trimmed":
+                raise _LogReplaced
+            yield event
+        end = start
+        size *= 2
 
 
 async def _feedback_on(log: Log, key: str, runs: Iterable[FoldedRun]) -> list[ev.Event]:
@@ -88,7 +104,7 @@ async def _feedback_on(log: Log, key: str, runs: Iterable[FoldedRun]) -> list[ev
     return [ev.decode(blob) for name in page.marks if (blob := await log.blob(key, name))]
 
 
-def _offset_of(event: ev.Event) -> int:
+def _position_before(event: ev.Event) -> Position:
     position = parse_cursor(event.cursor)
     assert position, "An event that was read has its cursor."
-    return position.offset
+    return Position(position.epoch, position.offset - 1)

@@ -90,6 +90,7 @@ class LiveRun:
         """Done once `run_end` is in the store."""
         self.found: transitions.Beginning | None = None
         """What a turn found when it began."""
+        self._is_background = source is Source.BACKGROUND
         self._resumes_itself = resumes_itself
         self._lock = self.tree.open_spans.lock
         self._writer = worker.writer(key, self.id)
@@ -153,7 +154,7 @@ class LiveRun:
 
     def attach(self, task: asyncio.Task[Any]) -> TaskCanceller:
         """Name the task that runs the run's code, to be cancelled if the run is halted."""
-        self._canceller = TaskCanceller(task, self.life)
+        self._canceller = TaskCanceller(task, self.life, owns_task=self._is_background)
         return self._canceller
 
     # For the tree.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, time, timedelta
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import unquote
 
 import jsonschema_rs
@@ -67,8 +67,12 @@ def _validator(schema: Schema) -> jsonschema_rs.Validator:
         formats=_FORMATS,
         validate_formats=True,
         pattern_options=_PATTERNS,
-        offline=True,
+        retriever=_refuse_to_fetch,
     )
+
+
+def _refuse_to_fetch(uri: str) -> NoReturn:
+    raise ValueError("a $ref may not lead outside the schema")
 
 
 def _for_any_script(part: Any) -> Any:

@@ -18,6 +18,7 @@ from thinkwire.runs.contents import content_of, is_text
 from thinkwire.runs.expiry import Expiry
 from thinkwire.runs.history import Histories
 from thinkwire.runs.invoking import Job
+from thinkwire.runs.ledgers import Ledgers
 from thinkwire.runs.messages import (
     LateInput,
     TurnMessage,
@@ -30,9 +31,8 @@ from thinkwire.runs.messages import (
 )
 from thinkwire.runs.moving.graphs import GraphMap
 from thinkwire.runs.moving.takeover import Orphans, Prepared
-from thinkwire.runs.rewinding import Replacement
+from thinkwire.runs.replacement import Replacement
 from thinkwire.runs.runnables import checkpointer_of, needs_async_twin, refuse_if_remote
-from thinkwire.runs.threads import SavedThread
 from thinkwire.runs.turns import MakeInput
 from thinkwire.runs.uploads import Uploads
 from thinkwire.runs.worker import Worker
@@ -219,11 +219,10 @@ class ServedAgent:
         return await latest_message(self._log, key)
 
     async def _replacement(self, key: str, message_id: str) -> Replacement:
-        saver = checkpointer_of(self.runnable)
-        thread = SavedThread(saver, self._worker.thread_id(key)) if saver else None
+        thread = self._worker.saved_thread(key, self.runnable)
         replacement = Replacement(self._log, key, message_id, thread)
         await replacement.catch_up()
-        if self._remembers and not saver:
+        if self._remembers and not thread:
             raise CannotRewind("This assistant's memory can't be taken back. Send a new message.")
         return replacement
 
@@ -245,7 +244,7 @@ class ServedAgent:
         saver = checkpointer_of(self.runnable) if ttl else None
         sweeps = [Expiry(self._worker, ttl).sweep_for_ever(saver)] if ttl and saver else []
         if self.uploads.accept:
-            sweeps.append(self.uploads.sweep_for_ever())
+            sweeps.append(Ledgers(self._log).sweep_for_ever())
         self._sweepers = list(map(self._worker.start_chore, sweeps))
 
 

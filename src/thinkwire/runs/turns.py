@@ -15,7 +15,7 @@ from thinkwire import events as ev
 from thinkwire.capture import upstream
 from thinkwire.capture.calls import is_resume
 from thinkwire.capture.handler import active_handler
-from thinkwire.errors import ChannelBusy, NeverStarted, RunCancelled
+from thinkwire.errors import CannotRewind, ChannelBusy, NeverStarted, RunCancelled
 from thinkwire.futures import new_future, result_of
 from thinkwire.log.edits import Draft
 from thinkwire.runs import transitions
@@ -24,8 +24,6 @@ from thinkwire.runs.handles import Run
 from thinkwire.runs.invoking import Job, invoke
 from thinkwire.runs.rewinding import tagged_mark
 from thinkwire.runs.run import LiveRun, Source
-from thinkwire.runs.runnables import checkpointer_of
-from thinkwire.runs.threads import SavedThread
 from thinkwire.runs.worker import Worker
 
 T = TypeVar("T")
@@ -218,13 +216,13 @@ def _on_done(
     if live.found is None:
         is_refusal = isinstance(exception, Exception)
         if is_refusal and not live.life.halt_reason:
-            logger.warning("A message that waited could not begin.", exc_info=exception)
+            fault = None if isinstance(exception, CannotRewind | ChannelBusy) else exception
+            logger.warning("A message could not begin: %s", exception, exc_info=fault)
         with suppress(InvalidStateError):
             has_begun.set_exception(exception if is_refusal else ChannelBusy(_NEVER_BEGAN))
         live.halt(RunCancelled())
     live.finish(exception, intact_thread=None if exception else task.result())
-    saver = checkpointer_of(job.runnable)
-    if saver and live.lease.late_write:
-        thread = SavedThread(saver, live.thread_id)
+    thread = live.worker.saved_thread(live.key, job.runnable)
+    if thread and live.lease.late_write:
         undo = undo_late_write(live.worker.log, live.key, thread, live.lease.late_write)
         live.worker.start_chore(undo)

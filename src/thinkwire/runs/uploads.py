@@ -1,38 +1,26 @@
-"""Taking a user's files, a piece at a time, and expiring those that no message uses."""
+"""Taking a user's files, a piece at a time."""
 
 import asyncio
 import codecs
-import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 
 from thinkwire import events as ev
 from thinkwire.capture.attachments import new_file
 from thinkwire.errors import (
-    ChannelDamaged,
     FileNotAccepted,
     FileTooLarge,
-    StoreUnavailable,
-    TooManyUploads,
 )
-from thinkwire.ids import digest
 from thinkwire.log.files import PIECE_BYTES, description_blob, piece_blob
 from thinkwire.log.log import Log
-from thinkwire.log.records import UNSENT_SECONDS
-from thinkwire.log.state import Upload, decode_state
 from thinkwire.runs import transitions
 from thinkwire.runs.contents import is_text
-from thinkwire.runs.erasing import erase_channel
-from thinkwire.stores.contract import folder_of
+from thinkwire.runs.ledgers import Ledgers
 
 FILE_BYTES = 20 * 2**20
 """What most providers take."""
 
-_LEDGERS = "!uploads"
-"""No user's folder has this name, since those are quoted."""
-_SWEEP_SECONDS = 600
 _TOO_LARGE = "A file may hold 20 MB at most."
 
 
@@ -44,6 +32,7 @@ class Uploads:
             if kind.count("/") != 1:
                 raise ValueError(f"accept takes media types, such as 'image/*', not {kind!r}.")
         self._log = log
+        self._ledgers = Ledgers(log)
 
     async def take(
         self,
@@ -61,7 +50,7 @@ class Uploads:
         try:
             begin = partial(transitions.begin_upload, file_id=file.id, most_bytes=most_bytes)
             await self._log.request(key, begin)
-            await self._count(file.id, Upload(key, most_bytes, time.time() + UNSENT_SECONDS))
+            await self._ledgers.count(key, file.id, most_bytes)
             file.size = await self._store_pieces(key, file, chunks)
             store = partial(transitions.store_piece, file_id=file.id, blob=description_blob(file))
             await self._log.request(key, store)
@@ -69,29 +58,11 @@ class Uploads:
             self._log.edit(key, partial(transitions.drop_if_unsent, file_id=file.id))
             raise
         if file.size < most_bytes:
-            await self._count(file.id, Upload(key, file.size, time.time() + UNSENT_SECONDS))
+            await self._ledgers.count(key, file.id, file.size)
         return file
 
     async def discard(self, key: str, file_id: str) -> None:
         await self._log.request(key, partial(transitions.drop_if_unsent, file_id=file_id))
-
-    async def sweep_for_ever(self) -> None:
-        while True:
-            with suppress(StoreUnavailable, ChannelDamaged):  # The log has said so already.
-                await self._sweep()
-            await asyncio.sleep(_SWEEP_SECONDS)
-
-    async def _sweep(self) -> None:
-        before = None
-        while True:
-            ledgers = await self._log.channels(_LEDGERS, before, 100)
-            if not ledgers:
-                return
-            for ledger in ledgers:
-                uploads = decode_state(ledger.state).uploads.values()
-                if any(upload.until <= time.time() for upload in uploads):
-                    await self._tidy(ledger.channel)
-            before = ledgers[-1].touched
 
     def _checked(self, name: str, media_type: str | None) -> ev.File:
         if not self.accept:
@@ -102,9 +73,9 @@ class Uploads:
         except ValueError as error:
             raise FileNotAccepted(str(error)) from None
         if not any(fnmatchcase(file.media_type or "", kind) for kind in self.accept):
+            kinds = ", ".join(kind.replace("/*", " files") for kind in self.accept)
             raise FileNotAccepted(
-                f"{file.name} is of the type {file.media_type}, and this chat takes only "
-                f"{', '.join(self.accept)}."
+                f"{file.name} is of the type {file.media_type}, and this chat takes only {kinds}."
             )
         return file
 
@@ -134,39 +105,6 @@ class Uploads:
         if not size:
             raise FileNotAccepted(f"{file.name} is empty.")
         return size
-
-    async def _count(self, file_id: str, upload: Upload) -> None:
-        ledger = _ledger_of(folder_of(upload.channel) or upload.channel)
-        add = partial(transitions.add_to_ledger, file_id=file_id, upload=upload)
-        try:
-            await self._log.request(ledger, add)
-        except TooManyUploads:
-            await self._tidy(ledger)
-            await self._log.request(ledger, add)
-
-    async def _tidy(self, ledger: str) -> None:
-        """Drop the files that have expired, and forget those that are no longer unsent."""
-        uploads = (await self._log.state(ledger)).uploads
-        settled = await asyncio.gather(*map(self._is_settled, uploads, uploads.values()))
-        file_ids = [file_id for file_id, is_done in zip(uploads, settled, strict=True) if is_done]
-        await self._log.request(ledger, partial(transitions.remove_from_ledger, file_ids=file_ids))
-
-    async def _is_settled(self, file_id: str, upload: Upload) -> bool:
-        with suppress(ChannelDamaged):
-            if upload.until > time.time():
-                return file_id not in (await self._log.state(upload.channel)).unsent
-            await self.discard(upload.channel, file_id)
-        return True
-
-
-async def erase_ledger(log: Log, folder: str) -> None:
-    """It names the user's channels, and so the user."""
-    await erase_channel(log, _ledger_of(folder), None)
-
-
-def _ledger_of(owner: str) -> str:
-    """The owner is a user's folder or, where there are no users, a channel."""
-    return f"{_LEDGERS}/{digest(owner)}"
 
 
 async def _in_pieces(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:

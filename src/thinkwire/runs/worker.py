@@ -20,6 +20,8 @@ from thinkwire.futures import on_own_thread, result_of
 from thinkwire.log.log import Log
 from thinkwire.log.pacer import Pacer
 from thinkwire.log.writer import Writer
+from thinkwire.runs.runnables import checkpointer_of
+from thinkwire.runs.saved_thread import SavedThread
 from thinkwire.stores.contract import folder_of
 
 if TYPE_CHECKING:
@@ -70,6 +72,11 @@ class Worker:
     def open_spans(self, key: str) -> OpenSpans:
         with self._lock:
             return self._open_spans.setdefault(key, OpenSpans())
+
+    def saved_thread(self, key: str, agent: object) -> SavedThread | None:
+        """`None` if the agent has no checkpointer."""
+        saver = checkpointer_of(agent)
+        return SavedThread(saver, self.thread_id(key)) if saver else None
 
     def writer(self, key: str, run_id: str) -> Writer:
         return Writer(self.log, self._pacer, key, run_id)

@@ -65,6 +65,7 @@ class Agent:
         async def call_hooks(message: TurnMessage) -> Arguments:
             own = replace(grant, request=grant.request.without_body())
             own.request.state.message = message
+            own.request.state.resumed = True
             return await self._call_hooks_but_input(own, message.text)
 
         with suppress(StoreUnavailable, ChannelDamaged):  # The request will say so, if it must.
@@ -74,6 +75,7 @@ class Agent:
 
     async def resuming_job(self, grant: Grant) -> Job:
         """A resumed turn has no new message, so its hooks get an empty text."""
+        grant.request.state.resumed = True
         if not self.served.resumes_without_request:
             grant.request.state.message = await self.served.latest_message(grant.key)
         return self.served.job(grant.key, await self._call_hooks(grant, "", "config", "context"))
@@ -83,6 +85,7 @@ class Agent:
         if request.replacement and not request.retries_a_failure:
             await self._access.require(grant, "delete")
         grant.request.state.message = request.message
+        grant.request.state.resumed = False
         text = request.message.text
         # An `input` hook may load the history, which the turns ahead of this one will add to.
         may_wait = "input" in self._hooks and sent.when_busy != "reject"

@@ -14,8 +14,9 @@ from thinkwire.web.access import Access, Grant
 from thinkwire.web.agents import Agent
 from thinkwire.web.bodies import decode_free_form
 from thinkwire.web.files import file_response
+from thinkwire.web.native_stream import cursor_in, event_stream
 from thinkwire.web.refusals import Refusal, json_response, transcript_response
-from thinkwire.web.sse import StreamHost, cursor_in, event_stream
+from thinkwire.web.sse import StreamHost
 
 
 class _NewMessage(Struct):

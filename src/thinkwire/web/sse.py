@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from thinkwire import metrics, servers
-from thinkwire.errors import ChannelDamaged, StoreUnavailable
+from thinkwire.errors import ChannelDamaged
 from thinkwire.hub import Batch, Reader
-from thinkwire.web.refusals import Refusal
 
 LIFETIME_SECONDS = 600
 """A stream ends after about this long, so that access is checked again on the reconnect."""
@@ -29,9 +27,6 @@ _HEADERS = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"
 _HEARTBEAT = b":\n\n"
 # Some middleware holds the headers back until the first chunk of the body.
 _FIRST_FRAME = b"retry: 1000\n\n"
-_RECONNECT_AT_ONCE = b"retry: 20\n\n"
-_RECONNECT_SOON = b"retry: 250\n\n"
-"""An `EventSource` keeps to this for as long as no server answers."""
 
 
 class Encoder(Protocol):
@@ -53,7 +48,7 @@ class StreamHost:
     """What a stream needs from the app that serves it."""
 
     heartbeat: float
-    is_draining: Callable[[], bool] = bool
+    is_draining: Callable[[], bool] = lambda: False
     take_over: Callable[[], Awaitable[None]] | None = None
     """Continues the turns whose worker has gone."""
 
@@ -71,7 +66,6 @@ class EventStream(Response):
         self._unsent = _FIRST_FRAME + first
         self._encoder = encoder
         self._host = host
-        self._heartbeat = host.heartbeat
         self._tried_orphans: tuple[str, ...] = ()
         self._beat_is_due = False
         self._missed_beats = 0
@@ -112,9 +106,9 @@ class EventStream(Response):
         reader, encoder = self._reader, self._encoder
         while True:
             if self._unsent or self._beat_is_due:
-                self._beat_is_due = False
                 await send(_piece(self._unsent or _HEARTBEAT))
                 self._unsent = b""  # Or an idle connection would hold its whole replay.
+                self._beat_is_due = False
             if self._is_closing or encoder.is_over():
                 return
             if reader.orphans != self._tried_orphans and not await self._take_over():
@@ -134,12 +128,14 @@ class EventStream(Response):
         return True
 
     def _schedule_beat(self, sender: asyncio.Task[None]) -> None:
-        self._timer = asyncio.get_running_loop().call_later(self._heartbeat, self._beat, sender)
+        self._timer = asyncio.get_running_loop().call_later(
+            self._host.heartbeat, self._beat, sender
+        )
 
     def _beat(self, sender: asyncio.Task[None]) -> None:
         self._schedule_beat(sender)
         self._missed_beats = self._missed_beats + 1 if self._beat_is_due else 0
-        if self._missed_beats * self._heartbeat >= STALL_SECONDS:
+        if self._missed_beats * self._host.heartbeat >= STALL_SECONDS:
             sender.cancel()
         self._beat_is_due = True
         self._tried_orphans = ()
@@ -172,54 +168,3 @@ class AccessClock:
     @property
     def is_over(self) -> bool:
         return time.monotonic() - self._checked_at >= LIFETIME_SECONDS * self._share
-
-
-class _NativeEncoder:
-    """The log's own events, for as long as the check of access is fresh enough."""
-
-    def __init__(self, reader: Reader, *, until_idle: bool) -> None:
-        self._reader = reader
-        self._until_idle = until_idle
-        self._access = AccessClock()
-        self._is_outdated = False
-
-    def encode(self, batches: list[Batch]) -> bytes:
-        is_fresh = self._access.is_fresh
-        frames = []
-        for batch in batches:
-            if not is_fresh and batch.starts_a_run():
-                self._is_outdated = True
-                frames.append(_RECONNECT_AT_ONCE)
-                break
-            frames.append(batch.frames())
-        return b"".join(frames)
-
-    def is_over(self) -> bool:
-        return (
-            self._is_outdated or self._access.is_over or (self._until_idle and self._reader.is_idle)
-        )
-
-    def has_fresh_access(self) -> bool:
-        return self._access.is_fresh
-
-    def send_elsewhere(self) -> bytes:
-        return _RECONNECT_SOON
-
-
-def cursor_in(request: Request) -> str | None:
-    # A browser reconnects to the same URL, so the header is the newer of the two.
-    return request.headers.get("last-event-id") or request.query_params.get("after")
-
-
-async def event_stream(
-    request: Request, reader: Reader, host: StreamHost, viewer: str | None = None
-) -> EventStream:
-    until = request.query_params.get("until", "").strip().lower()
-    if until not in ("", "idle"):
-        raise Refusal(400, "invalid_query", "The only value that until takes is idle.")
-    encoder = _NativeEncoder(reader, until_idle=bool(until))
-    first = f": viewer={viewer}\n\n".encode() if viewer else b""
-    # Any status but 200 ends an `EventSource` for good, so an outage is waited out in the stream.
-    with suppress(StoreUnavailable):
-        first += encoder.encode(await reader.read_page(settled=True))
-    return EventStream(reader, first, encoder, host)

@@ -13,8 +13,9 @@ from thinkwire.runs.history import read_transcript
 from thinkwire.stores import MemoryStore, open_store
 from thinkwire.web import pages
 from thinkwire.web.app import application, route
+from thinkwire.web.native_stream import cursor_in, event_stream
 from thinkwire.web.refusals import json_response, transcript_response
-from thinkwire.web.sse import StreamHost, cursor_in, event_stream
+from thinkwire.web.sse import StreamHost
 
 
 def view_app(url: str) -> Starlette:

@@ -35,7 +35,7 @@ class Remains:
         if not graph.can_move:
             return None
         fold = Fold()
-        reader = Reader(worker.log, key, after.cursor if after.offset else None)
+        reader = Reader(worker.log, key, after.cursor)
         async for event in reader.backlog():
             fold.apply(event)
         turn = next((run for run in fold.transcript("").runs if run.id == turn_id), None)

@@ -72,7 +72,7 @@ class Orphans:
                 if not (lease.handover and lease.handover.is_for(self._app)):
                     await self._leave_to_another(run_id, lease)
                 elif lease.place:
-                    await self._adopt(run_id, lease, prepare)
+                    await self._take_over_queued(run_id, lease, prepare)
                 elif not only_queued:
                     await self._continue(run_id, lease, prepare)
             except (TooManyTurns, StoreUnavailable, ChannelDamaged):
@@ -81,11 +81,11 @@ class Orphans:
                 logger.exception("A turn whose worker has gone could not be continued.")
                 await self._give_up(run_id)
 
-    async def _adopt(self, run_id: str, lease: Lease, prepare: Prepare) -> None:
+    async def _take_over_queued(self, run_id: str, lease: Lease, prepare: Prepare) -> None:
         message = await messages.message_of(self._log, self._key, run_id, self._at(lease.after))
         made = await prepare(message)
         request = TurnRequest(run_id, has_senders_id=True, message=message, stored_data=None)
-        await messages.adopt(
+        await messages.take_over_queued(
             self._worker, self._key, made.job, request, made.make_input, made.late_input
         )
 

@@ -15,12 +15,12 @@ from thinkwire.runs.transitions.erasure import (
 from thinkwire.runs.transitions.lost import close_lost_run, fence_off
 from thinkwire.runs.transitions.orphans import (
     ORPHAN_SECONDS,
-    adopt,
     give_up,
     give_up_others,
     note_hidden_effects,
     note_progress,
     stop_orphaned_turn,
+    take_over_queued,
 )
 from thinkwire.runs.transitions.questions import (
     answer,
@@ -76,7 +76,6 @@ __all__ = [
     "Rewind",
     "add_to_ledger",
     "add_to_marker",
-    "adopt",
     "announce_end",
     "answer",
     "ask",
@@ -117,6 +116,7 @@ __all__ = [
     "stop_orphaned_turn",
     "store_blob",
     "store_piece",
+    "take_over_queued",
     "use_up_pause",
     "withdraw_message",
     "withdraw_question",

@@ -17,4 +17,4 @@ def store_feedback(draft: Draft, feedback: ev.Feedback) -> None:
     name = feedback_blob(feedback.run_id)
     draft.emit(feedback)
     draft.store_blob(Blob(name, ev.encode(feedback)))
-    draft.mark(name)  # Marks can be looked up many at a time.
+    draft.mark(name)  # Unlike blobs, marks can be looked up many at a time. They are never dropped.

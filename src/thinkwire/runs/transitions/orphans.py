@@ -37,7 +37,7 @@ def orphan(draft: Draft, run_id: str, why: ev.Interruption, usage: ev.Usage | No
         draft.end_run(ev.RunEnd(run_id=run_id, status="paused", usage=usage, interrupted=why))
 
 
-def adopt(draft: Draft, run_id: str) -> bool:
+def take_over_queued(draft: Draft, run_id: str) -> bool:
     """For a queued turn. Returns false if another worker came first, or it was withdrawn."""
     lease = draft.state.orphans().get(run_id)
     if lease is None or lease.lost:

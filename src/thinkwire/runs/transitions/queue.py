@@ -35,7 +35,7 @@ def next_in_line(state: State) -> str | None:
 
 def check_nobody_is_ahead(draft: Draft, run_id: str) -> None:
     state = draft.state
-    is_deleting = state.deleting_until > draft.now
+    is_deleting = draft.is_being_deleted
     if is_deleting or live_turn(state) or next_in_line(state) not in (None, run_id):
         raise ChannelBusy(_BUSY)
 
@@ -65,7 +65,7 @@ def go_first(draft: Draft, run_id: str, message: ev.Message, *, interrupts: bool
 
 
 def _take_place(draft: Draft, run_id: str, place: Place) -> None:
-    if draft.state.deleting_until > draft.now:
+    if draft.is_being_deleted:
         raise ChannelBusy("This channel is being deleted.")
     draft.state.runs[run_id] = Lease(after=draft.head, until=draft.lease_end, place=place)
 

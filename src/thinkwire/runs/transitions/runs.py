@@ -82,7 +82,7 @@ def begin_run(
         after=draft.head,
         until=draft.lease_end,
         turn=is_turn,
-        stop=is_interrupted or state.deleting_until > draft.now,
+        stop=is_interrupted or draft.is_being_deleted,
     )
     start = ev.RunStart(run_id=run_id, name=name, message=message, turn=is_turn and not message)
     start.trace_id = trace_id

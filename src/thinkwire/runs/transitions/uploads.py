@@ -18,7 +18,7 @@ MOST_UNSENT_BYTES = 200 * 2**20
 
 
 def begin_upload(draft: Draft, file_id: str, most_bytes: int) -> None:
-    if draft.state.deleting_until > draft.now:
+    if draft.is_being_deleted:
         raise ChannelBusy("This channel is being deleted.")
     draft.state.unsent[file_id] = most_bytes
 

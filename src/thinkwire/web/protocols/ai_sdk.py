@@ -25,7 +25,6 @@ from thinkwire.web.protocols.translator import (
     call_of,
     failure_message,
     failure_of,
-    is_approved,
     output_of,
     present,
 )
@@ -105,6 +104,7 @@ class AiSdk(Translator):
         """The models in flight, each with the kind of every part that it has begun, by id."""
         self._step_has_questions = False
         self._open_calls: set[str] = set()
+        self._denied: set[str] = set()
         self._undecided: set[str] = set()
 
     def take(self) -> bytes:
@@ -194,7 +194,7 @@ class AiSdk(Translator):
                 self._take_back({end.step_id})
         elif (call := call_of(step.start)) is None:
             self._add_chain(step, end.status)
-        elif end.status != "paused" and call[0] != _ASK and step.call_id not in self._declined:
+        elif end.status != "paused" and call[0] != _ASK and step.call_id not in self._denied:
             self._undecided.discard(step.call_id)
             self._add_output(step.call_id, output_of(end), failure_of(end))
 
@@ -254,11 +254,12 @@ class AiSdk(Translator):
             failure = None if resolved.outcome == "answered" else resolved.outcome
             self._add_output(question_id, answer, failure)
             return
-        approved = is_approved(resolved)
+        approved = answer is not None and answer["type"] != "reject"
         response = {"approvalId": question_id, "approved": approved}
         reason = answer and answer.get("message")
         self._add({"type": "tool-approval-response", **response, "reason": reason})
         if not approved:
+            self._denied.add(question_id)
             self._add({"type": "tool-output-denied", "toolCallId": question_id})
 
     def on_text(self, reply_id: str, text: str) -> None:

@@ -15,7 +15,6 @@ from thinkwire import events as ev
 
 Chunk = dict[str, Any]
 
-_DECLINED = ev.Error("declined", "The call was not approved, and did not run.")
 _GONE = ev.Error("channel_reset", "The conversation was deleted or lost while this was running.")
 _LEFT_OUT = "The assistant won't remember this message."
 _FINISH_REASONS = {
@@ -57,7 +56,6 @@ class Translator:
         self._pausing: list[ev.ClarificationRequest] = []
         self._questions: dict[str, ev.ClarificationRequest] = {}
         self._approvals: dict[str | None, str] = {}
-        self._declined: set[str] = set()
         self._silent_until: str | None = None
         self._closed: Mapping[str, ev.ClarificationResolved] = {}
 
@@ -131,8 +129,6 @@ class Translator:
             case ev.StepStart():
                 self.on_step_start(self._begin(event))
             case ev.StepEnd() if step := self._steps.get(event.step_id):
-                if step.call_id in self._declined and event.status == "error":
-                    event = msgspec.structs.replace(event, error=_DECLINED)
                 self.on_step_end(step, event)
             case ev.Reply():
                 self._reply(event)
@@ -148,7 +144,7 @@ class Translator:
             case ev.ClarificationRequest():
                 self._cut([event])
             case ev.ClarificationResolved() if event.question_id not in self._closed:
-                self._resolve(self._questions[event.question_id], event)
+                self.on_resolved(self._questions[event.question_id], event)
             case ev.RunEnd() if event.interrupted:
                 self.on_moving()
             case ev.RunEnd(status="paused"):
@@ -201,7 +197,7 @@ class Translator:
         for question in questions:
             # Said here, since in the log it may come after the next cut.
             if resolved := self._closed.get(question.question_id):
-                self._resolve(question, resolved)
+                self.on_resolved(question, resolved)
             else:
                 still_open.append(question)
         if still_open and self._silent_until is None:
@@ -209,13 +205,6 @@ class Translator:
             self.is_over = self.ends_at_questions
         else:
             self.on_continue()
-
-    def _resolve(
-        self, question: ev.ClarificationRequest, resolved: ev.ClarificationResolved
-    ) -> None:
-        if question.kind == "approval" and not is_approved(resolved):
-            self._declined.add(question.question_id)
-        self.on_resolved(question, resolved)
 
     def history(self) -> list[Chunk]:
         """The turn's messages, its user's first, as the client would now hold them."""
@@ -312,10 +301,6 @@ def output_of(end: ev.StepEnd) -> Any:
         return {"count": end.count} | ({"documents": end.documents} if end.documents else {})
     result = getattr(end, "result", None)
     return "" if result is None else result
-
-
-def is_approved(resolved: ev.ClarificationResolved) -> bool:
-    return resolved.answer is not None and resolved.answer["type"] != "reject"
 
 
 def failure_of(end: ev.StepEnd) -> str | None:
