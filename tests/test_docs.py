@@ -83,7 +83,7 @@ async def test_the_guides_whole_program(postgres_url, monkeypatch):
             question = await stream.until("clarification_request")
             await example["execute"]("INSERT INTO spending VALUES ('ann', 100000)")
             await reply(client, question, {"type": "approve"})
-            assert (await stream.until("reply")).text == "All done."
+            assert (await stream.until("reply")).sources[0].title == "Refunds"
             end = await stream.until("run_end")
         assert (await client.post("/channels/c/messages", json={"text": "hi"})).status_code == 402
         await client.post("/channels/c/feedback", json={"run_id": end.run_id, "score": 1})
