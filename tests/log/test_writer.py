@@ -41,7 +41,7 @@ def test_the_window_follows_the_use_of_cpu():
     pacer, now = Pacer(lambda: None, lambda: cpu), time.monotonic()
     assert after(1, 0.5, 50) == QUIET_WINDOW
     assert after(0.3, 1) == QUIET_WINDOW  # A full collection.
-    assert QUIET_WINDOW < after(1, 0.85, 50) < BUSY_WINDOW
+    assert QUIET_WINDOW < after(1, 0.94, 50) < BUSY_WINDOW
     assert after(1, 3, 50) == BUSY_WINDOW
     assert after(5, 0) == QUIET_WINDOW
 

@@ -10,8 +10,8 @@ QUIET_WINDOW = 0.004
 """Tokens that are closer than this come in a clump, and would reach the same frame of a screen."""
 BUSY_WINDOW = 0.1
 """The longest that text is held back."""
-_QUIET_CPU = 0.7
-_BUSY_CPU = 0.95
+_QUIET_CPU = 0.88
+_BUSY_CPU = 0.99
 """Shares of one core, since Python code uses no more. The window widens between the two."""
 _SAMPLE_SECONDS = 0.05
 _SAMPLE_WEIGHT = 0.3
