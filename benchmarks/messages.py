@@ -3,6 +3,7 @@
 import secrets
 import tempfile
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import httpx
@@ -18,8 +19,12 @@ from tests.support.servers import listening, send, serving
 from thinkwire import Hub, allow_all, create_app
 
 
-def _serving(store: str, **options: Any) -> Any:
-    return serving(create_app(Hub(store), make_agent(**options), authorize=allow_all, accept="*/*"))
+@asynccontextmanager
+async def _serving(store: str, **options: Any) -> AsyncIterator[httpx.AsyncClient]:
+    async with Hub(store) as hub:
+        app = create_app(hub, make_agent(**options), authorize=allow_all, accept="*/*")
+        async with serving(app) as client:
+            yield client
 
 
 async def _converse(client: httpx.AsyncClient, turns: int) -> str:

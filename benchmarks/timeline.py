@@ -40,7 +40,8 @@ async def _filtering(label: str, url: str) -> Row:
             filters = {"user": "user42", "outcome": "completed", "text": "question 9042"}
             found = (await client.get("/channels", params=filters)).json()
             times.append((time.perf_counter() - started) * 1000)
-            assert [row["id"] for row in found["channels"]] == ["user42/c9042"]
+            # A run's random id may hold those digits too.
+            assert "user42/c9042" in [row["id"] for row in found["channels"]]
             if not (is_read or found["unread"]):
                 is_read, all_read = True, time.perf_counter() - opened
     result = f"{median(times):.0f} ms, at most {max(times[1:]):.0f}; the first time {times[0]:.0f}"
