@@ -54,6 +54,9 @@ class Exchange(asyncio.Protocol):
     def on_message_complete(self) -> None:
         self.ended.set()
 
+    def connection_lost(self, error: Exception | None) -> None:
+        self.ended.set()
+
     @property
     def body(self) -> bytes:
         return b"".join(piece for _, piece in self.pieces)

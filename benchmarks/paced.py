@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import random
 import time
 from collections import defaultdict
 from statistics import median
@@ -30,7 +31,8 @@ async def paced_chats(server: Server, chats: int, tokens: int = 300) -> list[flo
     """Chats that start within two seconds. Returns each token's delay, in milliseconds."""
 
     async def chat(number: int) -> tuple[float, Exchange]:
-        start = now + 2 * number / chats
+        # Evenly spaced starts would make all the chats' tokens fall due together.
+        start = now + 2 * number / chats + random.Random(number).random() / RATE
         await asyncio.sleep(start - time.monotonic())
         return start + LEAD, await pages[number](f"{tokens} {RATE} {start + LEAD}")
 

@@ -1,16 +1,19 @@
 """Merging deltas."""
 
 import asyncio
+import math
 import threading
 import time
 
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain_core.tools import tool
 
 from tests.support.logs import arrival, logged, stored_bytes, text
+from thinkwire import Hub
 from thinkwire import events as ev
 from thinkwire.log.batches import Batch
-from thinkwire.log.pacer import BUSY_WINDOW, QUIET_WINDOW, Pacer
+from thinkwire.log.pacer import BUSY_WINDOW, QUIET_WINDOW, MergeWindow
 from thinkwire.testing import ScriptedChatModel
 
 
@@ -29,35 +32,67 @@ async def test_held_text_goes_out_although_nothing_follows_it(hub):
     assert text(await logged(hub, finished=False)) == "ab"
 
 
-def test_the_window_follows_the_use_of_cpu():
-    def after(seconds, share, tokens=1):
-        nonlocal now, cpu
-        for _ in range(tokens):
-            now, cpu = now + seconds / tokens, cpu + seconds / tokens * share
-            window = pacer.window(now)
-        return window
-
-    cpu = 0
-    pacer, now = Pacer(lambda: None, lambda: cpu), time.monotonic()
-    assert after(1, 0.5, 50) == QUIET_WINDOW
-    assert after(0.3, 1) == QUIET_WINDOW  # A full collection.
-    assert QUIET_WINDOW < after(1, 0.94, 50) < BUSY_WINDOW
-    assert after(1, 3, 50) == BUSY_WINDOW
-    assert after(5, 0) == QUIET_WINDOW
+async def slow_passes(count, seconds):
+    for _ in range(count):
+        time.sleep(seconds)
+        await asyncio.sleep(0)
 
 
-async def test_with_cpu_to_spare_no_token_waits_however_many_chats_there_are(hub):
-    hub._worker._pacer._cpu_clock = lambda: 0
+async def test_the_window_widens_while_the_loop_is_behind_and_no_longer():
+    window = MergeWindow()
+    window.measure()
+    await slow_passes(1, 0.3)  # A full collection.
+    assert window.seconds < BUSY_WINDOW / 2
+    await slow_passes(20, 0.01)
+    assert window.seconds > BUSY_WINDOW / 2
+    await asyncio.sleep(2 * BUSY_WINDOW)
+    window.measure()
+    assert window.seconds == QUIET_WINDOW
+
+
+async def test_text_is_merged_for_a_crowd_of_readers_that_the_loop_cannot_keep_up_with(hub):
+    async def crowd():
+        async for event in hub.events("c"):
+            time.sleep(0.03)
+            if event.type == "run_end":
+                return
+
+    await hub.start("c", ScriptedChatModel([list("x" * 100)], delay=0.005), "hi")
+    await crowd()
+    assert (await stored_bytes(hub)).count('"token"') < 50
+
+
+async def test_with_cpu_to_spare_no_token_waits_however_many_chats_there_are(hub, monkeypatch):
+    monkeypatch.setattr("thinkwire.log.pacer._SLOW_PASS_SECONDS", math.inf)
     model = ScriptedChatModel(lambda _: list("abcdefghij"), delay=0.02)
     runs = [await hub.start(f"c{number}", model, "hi") for number in range(100)]
     await asyncio.gather(*(run.wait() for run in runs))
     assert (await stored_bytes(hub, "c50")).count('"token"') == 10
 
 
-async def test_under_load_steps_share_the_window_and_still_arrive(hub):
-    hub._worker._pacer._window = BUSY_WINDOW
-    await hub.start("c", ScriptedChatModel([[60]]), "hi")
-    await arrival(hub, "llm_start")
+async def test_a_loop_that_is_behind_merges_tokens_even_if_it_uses_no_cpu(hub):
+    run = await hub.start("c", ScriptedChatModel([list("x" * 40)], delay=0.005), "hi")
+    ended = asyncio.create_task(run.wait())
+    while not ended.done():
+        await slow_passes(1, 0.003)
+    assert (await stored_bytes(hub)).count('"token"') < 25
+    assert text(await logged(hub)) == "x" * 40
+
+
+async def test_steps_go_out_although_their_loop_is_blocked():
+    stored = {"llm_start": threading.Event(), "tool_start": threading.Event()}
+
+    @tool
+    def wait() -> bool:
+        """Blocks until the steps so far are in the store."""
+        return all(event.wait(5) for event in stored.values())
+
+    def note(event, *_):
+        stored.get(event.type, threading.Event()).set()
+
+    async with Hub("memory://", on_event=note) as hub, hub.run("c"):
+        ScriptedChatModel(["Hello."]).invoke("hi")
+        assert wait.invoke({})
 
 
 async def test_threads_that_write_at_once_lose_nothing(hub):

@@ -11,7 +11,7 @@ from typing import TypeVar
 from thinkwire import events as ev
 from thinkwire.log.edits import Append, Draft
 from thinkwire.log.log import Log
-from thinkwire.log.pacer import QUIET_WINDOW, Pacer
+from thinkwire.log.pacer import Pacer
 
 T = TypeVar("T")
 
@@ -53,13 +53,8 @@ class Writer:
         with self._lock:
             self._queue_held_text()
             self._queue(event)
-            now = time.monotonic()
-            window = self._pacer.window(now)
-            # Steps come in flurries, and under load a send for each costs more than it shows.
-            if window > QUIET_WINDOW:
-                self._hold(now + window)
-                return
-        self._log.wake(self._replica)
+            # Steps come in flurries, and a write for each would cost more than it shows.
+            self._hold(time.monotonic() + self._pacer.window.seconds)
 
     def edit(self, apply: Callable[[Draft], T]) -> Future[T]:
         """Queue an edit of the channel's state, after all that has been sent."""
@@ -77,7 +72,7 @@ class Writer:
                 buffer.parts.append(text)
                 return
             now = time.monotonic()
-            due = buffer.sent_at + self._pacer.window(now)
+            due = buffer.sent_at + self._pacer.window.seconds
             if now < due:
                 buffer.parts.append(text)
                 self._buffers.append(buffer)
@@ -87,7 +82,8 @@ class Writer:
                 self._queue_held_text()
             buffer.sent_at = now
             self._queue(buffer.kind(step_id=buffer.step_id, text=text))
-        self._log.wake(self._replica)
+        self._log.flusher.schedule(self._replica)
+        self._pacer.flush_soon(now)
 
     def _hold(self, until: float) -> None:
         if not self._is_holding:
