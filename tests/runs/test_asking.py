@@ -166,7 +166,7 @@ async def test_answers_get_in_while_sync_tools_fill_the_default_pool(hub):
 async def test_two_thousand_questions_wait_without_a_thread_each(hub):
     threads = threading.active_count()
     runs = [await hub.start(f"c{n}", asking(), "") for n in range(2000)]
-    await eventually(lambda: sum(bool(run._waiting) for run in live_runs(hub)) == 2000, 60)
+    await eventually(lambda: sum(run.questions.has_any for run in live_runs(hub)) == 2000, 60)
     assert threading.active_count() <= threads + 20  # Earlier tests' hubs may start a few.
     for n in range(2000):
         question = await arrival(hub, "clarification_request", f"c{n}")

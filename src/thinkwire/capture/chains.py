@@ -20,9 +20,9 @@ from thinkwire.capture.display import TooLarge, display, display_data
 from thinkwire.capture.graph_messages import GraphMessages, NodeMessages, say_returned
 from thinkwire.capture.messages import messages_in, text_of, trailing_results
 from thinkwire.capture.replies import Utterance
+from thinkwire.capture.spans import Span, Start
 from thinkwire.capture.speech import spoken_text
 from thinkwire.capture.tools import ToolSpan, report_unrun_calls, same_input
-from thinkwire.capture.tree import Span, Start
 from thinkwire.ids import digest
 
 _FOLDED_NODES = re.compile(r"model|agent|tools|__start__|.*\.(before|after)_(model|agent)")

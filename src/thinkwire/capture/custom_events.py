@@ -4,7 +4,8 @@ from typing import Any
 
 from thinkwire import events as ev
 from thinkwire.capture.display import TooLarge, display_data, display_text
-from thinkwire.capture.tree import Span, Tree
+from thinkwire.capture.spans import Span
+from thinkwire.capture.tree import Tree
 
 _STREAM_WRITER = "stream"
 """The name of a `custom` event whose data came from LangGraph's stream writer."""

@@ -20,8 +20,8 @@ from thinkwire.capture.message_list import (
     messages_written,
 )
 from thinkwire.capture.replies import Utterance
+from thinkwire.capture.spans import Span, Start, status_of
 from thinkwire.capture.speech import spoken_text
-from thinkwire.capture.tree import Span, Start, status_of
 
 Mutes = Callable[[AIMessage], bool]
 """Whether a message that no model of this run wrote makes no reply, being hidden or a repeat."""
@@ -127,7 +127,7 @@ class GraphMessages:
 
     def _correct_thread(self, message: AIMessage, text: str | None) -> None:
         if message.id:
-            self._tree.host.correct_thread(message.id, text)
+            self._tree.outlet.correct_thread(message.id, text)
 
 
 class NodeMessages:

@@ -21,9 +21,11 @@ from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from thinkwire.capture import upstream
 from thinkwire.capture.chains import ChainSpan
 from thinkwire.capture.custom_events import send_custom
+from thinkwire.capture.hosts import Observer
 from thinkwire.capture.models import ModelSpan, latest_model_call
+from thinkwire.capture.spans import Span, Start
 from thinkwire.capture.tools import RetrieverSpan, ToolSpan
-from thinkwire.capture.tree import Observer, OpenSpans, Span, Start, Tree
+from thinkwire.capture.tree import OpenSpans, Tree
 from thinkwire.capture.visibility import Visibility
 from thinkwire.errors import GuardrailExceeded, RunHalted
 from thinkwire.futures import result_of

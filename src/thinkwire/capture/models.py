@@ -25,8 +25,9 @@ from thinkwire.capture.options import (
 from thinkwire.capture.react import ReActSplitter
 from thinkwire.capture.replies import Utterance
 from thinkwire.capture.server_tools import ServerTools
+from thinkwire.capture.spans import Span, Start
 from thinkwire.capture.speech import Speech, blocks_of, ignore, spoken_text
-from thinkwire.capture.tree import OpenSpans, Span, Start
+from thinkwire.capture.tree import OpenSpans
 from thinkwire.capture.truncation import StreamedCalls
 from thinkwire.errors import TruncatedToolCall
 
@@ -102,8 +103,8 @@ class ModelSpan(Span):
         return self._streams_alike and self._source is None and self.status is None
 
     def _open_speech(self, step_id: str, *, is_react: bool) -> Speech:
-        host = self.tree.host
-        send_text = host.text_writer(ev.Token, step_id)
+        outlet = self.tree.outlet
+        send_text = outlet.text_writer(ev.Token, step_id)
         keep_text = self._streamed.append
 
         def write_text(text: str) -> None:
@@ -112,7 +113,7 @@ class ModelSpan(Span):
 
         write_reasoning: Callable[[str], None] = ignore
         if self.tree.visibility.reasoning:
-            write_reasoning = host.text_writer(ev.Reasoning, step_id)
+            write_reasoning = outlet.text_writer(ev.Reasoning, step_id)
         if not is_react:
             return Speech(write_text, write_reasoning)
         self._react = ReActSplitter(write_reasoning, write_text)

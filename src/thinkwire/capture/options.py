@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from thinkwire.capture.tree import Start
+from thinkwire.capture.spans import Start
 
 Options = Mapping[str, Any]
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from langchain_core.messages import AIMessage
 
@@ -13,22 +13,11 @@ from thinkwire.capture import recall
 from thinkwire.capture.attachments import Attachment, files_in
 from thinkwire.capture.endings import WARNINGS, ending_of
 from thinkwire.capture.failures import Failures
+from thinkwire.capture.hosts import Outlet
 from thinkwire.capture.messages import text_of
 from thinkwire.capture.sources import cited_in, distinct
 from thinkwire.capture.speech import blocks_of, spoken_text
 from thinkwire.ids import digest, fresh_id
-
-
-class Outlet(Protocol):
-    id: str
-
-    def send(self, event: ev.RunEvent) -> None: ...
-
-    def decide(self, decision: recall.Decision) -> None: ...
-
-    def withdraw(self, event: ev.Withdrawn) -> None: ...
-
-    def store_file(self, file: ev.File, data: bytes) -> None: ...
 
 
 @dataclass(slots=True)
@@ -182,7 +171,7 @@ class Replies:
     def _reply_for(self, utterance: Utterance) -> ev.Reply:
         text = self._shown_text(utterance)
         return ev.Reply(
-            run_id=self._outlet.id,
+            run_id=self._outlet.run_id,
             reply_id=utterance.step_id or fresh_id(),
             step_id=utterance.step_id,
             text=None if text == utterance.streamed else text,
@@ -204,7 +193,9 @@ class Replies:
 
     def _warning(self, code: str, step_id: str | None = None) -> ev.RunWarning:
         message = WARNINGS[code]
-        return ev.RunWarning(run_id=self._outlet.id, step_id=step_id, code=code, message=message)
+        return ev.RunWarning(
+            run_id=self._outlet.run_id, step_id=step_id, code=code, message=message
+        )
 
     # Taking back.
 
@@ -214,7 +205,7 @@ class Replies:
     def withdraw_recalled(self, text: str, replacement: str | None) -> None:
         """For text from before a pause. If that was shown, its replacement may be too."""
         if self._is_resumed:
-            self._outlet.decide(partial(recall.withdraw, self._outlet.id, text, replacement))
+            self._outlet.decide(partial(recall.withdraw, self._outlet.run_id, text, replacement))
 
     def withdraw(self, utterance: Utterance) -> None:
         if utterance.is_withdrawn:
@@ -232,7 +223,9 @@ class Replies:
         if utterance.step_id or utterance.reply_id:
             self._outlet.withdraw(
                 ev.Withdrawn(
-                    run_id=self._outlet.id, step_id=utterance.step_id, reply_id=utterance.reply_id
+                    run_id=self._outlet.run_id,
+                    step_id=utterance.step_id,
+                    reply_id=utterance.reply_id,
                 )
             )
 

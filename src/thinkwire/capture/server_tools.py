@@ -7,7 +7,7 @@ from typing import Any
 from thinkwire import events as ev
 from thinkwire.capture.display import display
 from thinkwire.capture.messages import parsed
-from thinkwire.capture.tree import Span
+from thinkwire.capture.spans import Span
 from thinkwire.ids import fresh_id
 
 # Results also carry signatures and encrypted content.

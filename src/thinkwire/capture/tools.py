@@ -16,7 +16,7 @@ from thinkwire.capture.display import display, display_text
 from thinkwire.capture.guardrails import Invocation, LoopWatch
 from thinkwire.capture.messages import messages_in, parsed, plain_result, trailing_results
 from thinkwire.capture.sources import retrieved
-from thinkwire.capture.tree import Span, Start, status_of
+from thinkwire.capture.spans import Span, Start, status_of
 from thinkwire.errors import LoopDetected
 
 
@@ -87,7 +87,7 @@ class ToolSpan(Span):
         if call and call.recalled:
             self.tree.budget.spend("max_events")
             withheld = replace(start, label=view.label_for(None))
-            self.tree.host.decide(partial(recall.start_call, shown, withheld))
+            self.tree.outlet.decide(partial(recall.start_call, shown, withheld))
         else:
             self.tree.send(shown)
 

@@ -1,30 +1,28 @@
-"""The step tree: which LangChain runs are open, which of them are steps, and how each ends."""
+"""One run's tree of spans: which are open, and what they have in common."""
 
 import asyncio
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from langgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
 from langgraph.types import Interrupt
 
 from thinkwire import events as ev
 from thinkwire.capture import upstream
-from thinkwire.capture.attempts import Attempt, Attempts
-from thinkwire.capture.calls import Call, Calls
-from thinkwire.capture.failures import Failures, causes
+from thinkwire.capture.attempts import Attempts
+from thinkwire.capture.calls import Calls
+from thinkwire.capture.failures import Failures
 from thinkwire.capture.guardrails import Budget, Guardrails, Loops
-from thinkwire.capture.replies import Outlet, Replies, Utterance
+from thinkwire.capture.hosts import Host, Life, Observer, Outlet
+from thinkwire.capture.replies import Replies
 from thinkwire.capture.visibility import Visibility
-from thinkwire.errors import RunHalted, TurnMoved
-from thinkwire.futures import on_own_thread
+from thinkwire.errors import TurnMoved
 
-Started = TypeVar("Started", bound=ev.StepStart)
+if TYPE_CHECKING:
+    from thinkwire.capture.spans import Span
 
-_QUIET_TAGS = frozenset({"nostream", "langsmith:hidden"})
 _CLOSED_SPANS = 1024
 """How many ended runs are remembered, for callbacks that outlive their parent."""
 
@@ -38,71 +36,6 @@ class OpenSpans:
         """The LangChain runs that have started and not ended."""
 
 
-class Life(Protocol):
-    """Where a run is in its life."""
-
-    @property
-    def halt_reason(self) -> RunHalted | None: ...
-
-    @property
-    def has_returned(self) -> bool: ...
-
-
-class Host(Outlet, Protocol):
-    """The run that a tree reports to."""
-
-    ends_when_idle: bool
-
-    def correct_thread(self, message_id: str, text: str | None) -> None:
-        """The checkpointer holds withdrawn text. The message should have this text, or be gone."""
-
-    def text_writer(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]: ...
-
-    def halt(self, reason: RunHalted) -> None: ...
-
-    def raise_if_halted(self) -> None: ...
-
-    def before_checkpoint(self, thread_id: str) -> None:
-        """A node, or something inside one, has ended. Raises if its graph must not save that."""
-
-    def on_resume(self, thread_id: str) -> None:
-        """A graph has resumed on this thread, which uses up any pause there."""
-
-    def on_idle(self) -> None:
-        """The last top-level call has ended."""
-
-
-class Observer(Protocol):
-    """Is told what a run's graph begins, to know what could be done again."""
-
-    def on_node(self, node: "Span", start: "Start") -> None: ...
-
-    def on_tool(self, tool: "Span") -> None: ...
-
-    def on_effect(self, span: "Span") -> None:
-        """Something is about to happen in it that can't be repeated."""
-
-    def is_model_node(self, node: "Span") -> bool: ...
-
-    def looks_repeatable(self, node: "Span") -> bool:
-        """To another worker, from the checkpoint alone."""
-
-    @property
-    def effects_noted(self) -> Future[None] | None:
-        """What an effect in such a node has to wait for."""
-
-
-@dataclass(slots=True)
-class Start:
-    """A start callback's arguments."""
-
-    name: str
-    input: Any
-    tags: Sequence[str]
-    metadata: Mapping[str, Any]
-    extra: Mapping[str, Any]
-
-
 @dataclass(slots=True)
 class Interrupted:
     thread_id: str
@@ -113,11 +46,10 @@ class Interrupted:
 
 
 class Tree:
-    """One run's spans, and what they have in common."""
-
     def __init__(
         self,
         host: Host,
+        outlet: Outlet,
         life: Life,
         open_spans: OpenSpans,
         visibility: Visibility,
@@ -126,6 +58,7 @@ class Tree:
         roots_are_steps: bool,
     ) -> None:
         self.host = host
+        self.outlet = outlet
         self.life = life
         self.open_spans = open_spans
         self.visibility = visibility
@@ -133,7 +66,7 @@ class Tree:
         self.budget = Budget(guardrails)
         self.failures = Failures(debug=visibility.debug)
         self.calls = Calls()
-        self.replies = Replies(host, self.failures)
+        self.replies = Replies(outlet, self.failures)
         self.roots_are_steps = roots_are_steps
         self.attempts = Attempts(host.id)
         self.loops = Loops(guardrails.loop_repetitions)
@@ -155,7 +88,7 @@ class Tree:
 
     def send(self, event: ev.RunEvent) -> None:
         self.budget.spend("max_events")
-        self.host.send(event)
+        self.outlet.send(event)
 
     def send_aside(self, event: ev.RunEvent) -> None:
         """For an event that no open step vouches for, and that may come after the run is over."""
@@ -249,188 +182,11 @@ class Tree:
             self._closed.clear()
         self.failures.clear()
         self.calls = Calls()
-        self.replies = Replies(self.host, self.failures)
+        self.replies = Replies(self.outlet, self.failures)
         self.loops = Loops(self.guardrails.loop_repetitions)
-        self.caller = self.failure = self.interrupted = self.observer = None
-        self._last_chunk = self._last_speaker = None
-
-
-class Span:
-    """One LangChain run. It is a step if it has a `step_id`; otherwise it is folded away."""
-
-    error_code: ClassVar[str] = "agent_error"
-    is_resumable: ClassVar[bool] = True
-    """Whether a later attempt at it is the same step."""
-
-    _attempts: Attempts | None = None
-    """On a node, for the steps inside it."""
-    _attempt: Attempt | None = None
-    _explained: list[BaseException] | None = None
-    """Failures that a step below has already carried."""
-    _has_hidden_output = False
-    summaries: tuple[Future[None], ...] = ()
-
-    def __init__(
-        self, tree: Tree, parent: "Span | None", key: int, owner: object, start: Start
-    ) -> None:
-        self.tree = tree
-        self.parent = parent
-        self.key = key
-        self.owner = owner
-        """The handler whose callbacks count. Any other's are duplicates."""
-        self.copies = 1
-        """How many times that handler is attached."""
-        self.name = start.name
-        self.step_id: str | None = None
-        self.status: ev.StepStatus | None = None
-        self._children = 0
-        self.is_first_child: bool = parent is not None and parent._adopt() == 1
-        self.agent: str | None = parent.agent if parent else None
-        self.node: Span | None = parent.node if parent else None
-        self.tool: Span | None = parent.tool if parent else None
-        """The nearest tool or retriever, whose insides are not the user's to see."""
-        self.branch: tuple[int, ...] = parent.branch if parent else ()
-        """Tells apart nodes that run side by side, and not those that follow each other."""
-        self.thread_id = str(start.metadata.get("thread_id") or "")
-        self.namespace: str | None = upstream.node_namespace(start.metadata)
-        visibility = tree.visibility
-        self.quiet: bool = not visibility.debug and (
-            not _QUIET_TAGS.isdisjoint(start.tags) or bool(parent and parent.quiet)
-        )
-        self.speaks: bool = (
-            visibility.text_from is None
-            or bool(parent and parent.speaks)
-            or not visibility.text_from.isdisjoint(
-                (*start.tags, start.name, start.metadata.get("lc_agent_name"))
-            )
-        )
-
-    def _adopt(self) -> int:
-        self._children += 1
-        return self._children
-
-    def attach_again(self) -> None:
-        self.copies += 1
-
-    def open(self, start: Start) -> None:
-        """Admit the run, or raise the reason why it may not start."""
-        raise NotImplementedError
-
-    def before_success(self, output: Any) -> None:
-        """Report what has to end before this span does."""
-
-    def succeed(self, output: Any) -> None:
-        raise NotImplementedError
-
-    def show_result(self, tool: str, result: Any, then: Callable[[Any], None]) -> None:
-        """Call `then` with what is shown of a tool's result. This span's end waits for that.
-
-        A summary is the user's code, so it runs on a thread of its own and outside the lock.
-        """
-        visibility = self.tree.visibility
-        if visibility.view(tool).summary is None:
-            then(visibility.result_of(tool, result))
-            return
-
-        def summarize() -> None:
-            shown = visibility.result_of(tool, result)
-            with self.tree.open_spans.lock:
-                then(shown)
-
-        self.summaries = (*self.summaries, on_own_thread(summarize))
-
-    def end_event(self, **fields: Any) -> ev.StepEnd:
-        raise NotImplementedError
-
-    def take_action(self, tool: str, tool_input: Any) -> Call | None:
-        """The model's call for a tool that starts under this span, if this is a classic agent."""
-        return None
-
-    def note_model_output(self, utterance: Utterance) -> None:
-        """A model has written something, in this span or inside it."""
-        if self.parent:
-            self.parent.note_model_output(utterance)
-
-    def note_hidden_output(self) -> None:
-        self._has_hidden_output = True
-        if self.parent:
-            self.parent.note_hidden_output()
-
-    @property
-    def mutes_code(self) -> bool:
-        """Whether messages that its own code writes are hidden. They may copy a hidden model's."""
-        return self.quiet or not self.speaks or self._has_hidden_output
-
-    def unlink(self) -> None:
-        """These may be the span itself, and a cycle would linger."""
-        self.node = self.tool = None
-
-    def nearest_step(self) -> str | None:
-        span: Span | None = self
-        while span and (span.step_id is None or span.status):
-            span = span.parent
-        return span.step_id if span else None
-
-    def is_inside(self, ancestor: "Span") -> bool:
-        span = self.parent
-        while span and span is not ancestor:
-            span = span.parent
-        return span is not None
-
-    def show(self, kind: type[ev.StepStart], step_id: str, **fields: Any) -> None:
-        self.tree.send(self.start_event(kind, step_id, **fields))
-
-    def start_event(self, kind: type[Started], step_id: str, **fields: Any) -> Started:
-        """Make this span a step, unless the run is halted. The caller sends the event."""
-        host = self.tree.host
-        self.tree.check("max_events")
-        host.raise_if_halted()
-        parent_id = self.parent.nearest_step() if self.parent else None
-        self.step_id = step_id
-        return kind(
-            run_id=host.id, step_id=step_id, parent_id=parent_id, agent=self.agent, **fields
-        )
-
-    def close(self, status: ev.StepStatus, **fields: Any) -> None:
-        if self.status is None:
-            self.status = status
-            if self._attempt and status == "error":
-                self._attempt.failed()
-            if self.step_id:
-                fields |= {"run_id": self.tree.host.id, "step_id": self.step_id}
-                self.tree.send(self.end_event(status=status, **fields))
-
-    def fail(self, exception: BaseException) -> None:
-        status = "cancelled" if self.tree.life.halt_reason else status_of(exception)
-        error = None
-        if status == "error":
-            error = self.tree.failures.of_exception(exception, self.error_code)
-            explained = self._explained or ()
-            if any(cause is known for cause in causes(exception) for known in explained):
-                error = None
-            if self.parent and (self.step_id or error is None):
-                self.parent._explained = self.parent._explained or []
-                self.parent._explained.append(exception)
-        if self._children and status != "ok":
-            self.tree.close_inside(self, "paused" if status == "paused" else "cancelled")
-        self._explained = None
-        self.close(status, error=error)
-
-    def stable_id(self, *identity: object, call: object = None) -> str:
-        """An id that the next attempt at this step will get too, even in another process."""
-        attempts = self.tree.attempts
-        if self.parent and (node := self.parent.node):
-            node._attempts = node._attempts or Attempts(node.namespace or self.tree.host.id)
-            attempts = node._attempts
-        parent_id = self.parent.nearest_step() if self.parent else None
-        self._attempt = attempts.begin((parent_id, *identity), call)
-        return self._attempt.step_id
-
-
-def status_of(exception: BaseException) -> ev.StepStatus:
-    if isinstance(exception, GraphInterrupt) or upstream.refused_answer(exception):
-        return "paused"
-    stops = (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, GraphDrained, RunHalted)
-    if isinstance(exception, stops):
-        return "cancelled"
-    return "ok" if isinstance(exception, GraphBubbleUp) else "error"
+        self.caller = None
+        self.failure = None
+        self.interrupted = None
+        self.observer = None
+        self._last_chunk = None
+        self._last_speaker = None

@@ -17,15 +17,14 @@ from thinkwire.log.batches import Batch
 from thinkwire.log.doubts import Doubt
 from thinkwire.log.edits import (
     Append,
-    Draft,
     Edit,
     EditKind,
     Operation,
-    Owner,
     Plan,
     announce_lost_writes,
 )
 from thinkwire.log.feed import Feed
+from thinkwire.log.keeper import LeaseKeeper
 from thinkwire.log.leases import Leases, Moment, StoreClock
 from thinkwire.log.link import RETRY_SECONDS
 from thinkwire.log.outbox import Outbox
@@ -62,7 +61,7 @@ class Replica:
         self.feed = feed
         self._surroundings = surroundings
         self._outbox = Outbox()
-        self._owners: dict[str, Owner] = {}
+        self._keeper = LeaseKeeper(surroundings.leases)
         self._stored = Stored()
         self._clock = _NEVER_READ
         self._is_stale = True
@@ -74,7 +73,6 @@ class Replica:
         """Why the latest write or read did not go through."""
         self._lost_replies = 0
         self._retry_at = 0.0
-        self._closing_lost_runs: Future[None] | None = None
 
     # For any thread.
 
@@ -94,13 +92,13 @@ class Replica:
 
     @property
     def has_owners(self) -> bool:
-        return bool(self._owners)
+        return self._keeper.has_owners
 
     def is_due(self) -> bool:
         """Whether to read again: for a lease, or in case the report of a change was lost."""
         return self.has_owners and (
             self._needs_renewal()
-            or bool(self._lapsed_runs())
+            or bool(self._keeper.lapsed_runs(self._stored.state, self._clock))
             or self._clock.asked.elapsed() > WATCH_SECONDS / 3
         )
 
@@ -199,13 +197,11 @@ class Replica:
             return False
         if self._is_backing_off():
             return False
-        if self._doubt or (self._is_stale and self._owners):
+        if self._doubt or (self._is_stale and self.has_owners):
             return True
-        return (
-            self._outbox.has_other_than_requests()
-            if self._closing_lost_runs
-            else bool(self._outbox)
-        )
+        if self._keeper.is_closing_lost_runs:
+            return self._outbox.has_other_than_requests()
+        return bool(self._outbox)
 
     def on_connection_lost(self) -> None:
         self._is_in_round = False
@@ -249,19 +245,23 @@ class Replica:
     def forget_after_fork(self) -> None:
         """What the parent process has queued is the parent's to write."""
         self._outbox = Outbox()
-        self._owners = {}
+        self._keeper.forget_owners()
         self._doubt = None
 
     # Planning a write.
 
     def _fill(self, plan: Plan, room: int) -> None:
+        keeper = self._keeper
         holds_requests = False
         # Both a lease that is due and a request cause a read, so plain events skip this.
-        if self._must_check_leases or self._closing_lost_runs:
+        if self._must_check_leases or keeper.is_closing_lost_runs:
             if self._needs_renewal():
-                plan.apply(self._renew_leases, *self._times())
+                plan.apply(keeper.renew, *self._times())
+            error = keeper.close_lost_runs(self._stored.state, self._clock, self._close)
+            if isinstance(error, Exception):
+                self._outbox.fail([EditKind.REQUEST], error)
             # A request must not find the channel busy with a run that died.
-            holds_requests = self._close_any_lost_runs()
+            holds_requests = keeper.is_closing_lost_runs
         held: list[Operation] = []
         room += plan.size
         while plan.size < room and (operation := self._outbox.take()):
@@ -310,35 +310,12 @@ class Replica:
         return Write(channel=self.key, expect=None, erase=True)
 
     def _needs_renewal(self) -> bool:
-        leases = self._surroundings.leases
-        for run_id, lease in self._stored.state.runs.items():
-            if run_id in self._owners and leases.needs_renewal(lease, self._clock):
-                return True
-        return False
+        return self._keeper.needs_renewal(self._stored.state, self._clock)
 
-    def _renew_leases(self, draft: Draft) -> None:
-        for run_id in self._owners:
-            draft.state.runs[run_id].until = draft.lease_end
-
-    def _lapsed_runs(self) -> list[str]:
-        state = self._stored.state
-        if len(state.runs) == len(self._owners):
-            return []
-        lapsed = self._surroundings.leases.lapsed(state, self._clock.earliest())
-        return [run_id for run_id in lapsed if run_id not in self._owners]
-
-    def _close_any_lost_runs(self) -> bool:
-        """Returns whether that is still going on."""
-        closing = self._closing_lost_runs
-        if closing is None and (lapsed := self._lapsed_runs()):
-            closing = self._surroundings.close_lost_runs(self.key, lapsed)
-            closing.add_done_callback(lambda _: self._surroundings.wake(self))
-        if closing and closing.done():
-            if isinstance(error := closing.exception(), Exception):
-                self._outbox.fail([EditKind.REQUEST], error)
-            closing = None
-        self._closing_lost_runs = closing
-        return closing is not None
+    def _close(self, lost_runs: Sequence[str]) -> Future[None]:
+        closing = self._surroundings.close_lost_runs(self.key, lost_runs)
+        closing.add_done_callback(lambda _: self._surroundings.wake(self))
+        return closing
 
     # What came of it.
 
@@ -392,13 +369,8 @@ class Replica:
             self._back_off(min(RETRY_SECONDS * 2 ** min(self._lost_replies, 9), _LONGEST_BACK_OFF))
 
     def _tell_owners(self, landed: Plan | None = None) -> None:
-        state = self._stored.state
-        for owner in landed.new_owners() if landed else ():
-            self._owners[owner.id] = owner
-        for owner in list(self._owners.values()):
-            if owner.lease_in(state) is None:
-                del self._owners[owner.id]
-            owner.on_state(state, self._clock)
+        new = landed.new_owners() if landed else ()
+        self._keeper.tell_owners(self._stored.state, self._clock, new)
 
     def _on_lost_writes(self) -> None:
         announce = partial(announce_lost_writes, epoch=self._stored.epoch)

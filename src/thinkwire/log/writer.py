@@ -36,7 +36,7 @@ class Writer:
         self._log = log
         self._pacer = pacer
         self._replica = log.replica(key)
-        self._run_id = run_id
+        self.run_id = run_id
         self._lock = threading.RLock()
         self._buffers: list[_TextBuffer] = []
         """Those that hold text, oldest first."""
@@ -111,11 +111,11 @@ class Writer:
             self._queued_in_outage += len(entry)
             if self._queued_in_outage > OUTAGE_BYTES:
                 message = "The store was down for too long, so some of this run is missing."
-                lost = ev.RunWarning(run_id=self._run_id, code="events_lost", message=message)
-                self._replica.add(Append(self._run_id, ev.encode(lost)))
+                lost = ev.RunWarning(run_id=self.run_id, code="events_lost", message=message)
+                self._replica.add(Append(self.run_id, ev.encode(lost)))
         if (self._queued_in_outage > OUTAGE_BYTES or self._dropped_steps) and self._drops(event):
             return
-        self._replica.add(Append(self._run_id, entry))
+        self._replica.add(Append(self.run_id, entry))
 
     def _drops(self, event: ev.BaseEvent) -> bool:
         """With the buffer full, steps are dropped whole, so that each one shown still ends."""

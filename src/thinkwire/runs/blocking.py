@@ -48,36 +48,38 @@ class BlockingQuestion:
                 "There is nobody to ask outside a thinkwire run. Call the agent inside "
                 "`with hub.run(channel_id)`, or with `{'callbacks': [hub.handler(channel_id)]}`."
             )
-        self._run = tree.host
+        self._questions = tree.host.questions
         self._span = span
         step_id = span.nearest_step() if span else None
         self._timeout = timeout
         self._new = partial(
-            new_question, self._run.id, display_text(text), list(choices or ()), schema, step_id
+            new_question, tree.host.id, display_text(text), list(choices or ()), schema, step_id
         )
-        self._question = self._run.inherited_or(self._new())
+        self._question = self._questions.inherited_or(self._new())
         self.is_answered = False
         self.answer: Any = None
 
     @contextmanager
     def open(self) -> Iterator[Future[StoredQuestion]]:
         """The future gives the question back once it is closed."""
-        run, timeout, question = self._run, self._timeout, self._question
+        questions = self._questions
+        question = self._question
+        timeout = self._timeout
         request = question.request
         question.text_only = request.schema is None
         request.expires_at = None if timeout is None else request.ts + int(timeout * 1000)
         ev.encode(question)  # A schema that is not JSON has to fail here, not in the store.
-        closed = run.ask(question)
+        closed = questions.ask(question)
         timer = None
         if request.expires_at is not None:
             seconds_left = (request.expires_at - ev.now_ms()) / 1000
-            timer = timers.call_later(seconds_left, partial(run.expire, request.question_id))
+            timer = timers.call_later(seconds_left, partial(questions.expire, request.question_id))
         try:
             yield closed
         finally:
             if timer:
                 timer.cancel()
-            run.forget(request.question_id, self._span)
+            questions.forget(request.question_id, self._span)
 
     def take(self, closed: StoredQuestion) -> None:
         if closed.outcome != "answered":

@@ -9,7 +9,8 @@ from thinkwire.capture.calls import is_resume
 from thinkwire.capture.chains import is_plumbing
 from thinkwire.capture.guardrails import Guardrails
 from thinkwire.capture.handler import StreamHandler, TokenStreamHandler
-from thinkwire.capture.tree import Start, Tree
+from thinkwire.capture.spans import Start
+from thinkwire.capture.tree import Tree
 from thinkwire.futures import result_of
 from thinkwire.log.edits import Draft
 from thinkwire.runs import checkpoints, transitions

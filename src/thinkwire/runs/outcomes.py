@@ -3,7 +3,8 @@
 import logging
 
 from thinkwire import events as ev
-from thinkwire.capture.tree import Tree, status_of
+from thinkwire.capture.spans import status_of
+from thinkwire.capture.tree import Tree
 from thinkwire.capture.upstream import refused_answer
 from thinkwire.errors import TurnMoved
 from thinkwire.log.state import State, decode_state

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 from thinkwire import events as ev
 from thinkwire.capture.attachments import Attachment
 from thinkwire.capture.guardrails import Guardrails
-from thinkwire.capture.recall import Decision
-from thinkwire.capture.tree import Span, Tree
+from thinkwire.capture.tree import Tree
 from thinkwire.errors import (
     GuardrailExceeded,
     NoAnswer,
@@ -25,9 +24,8 @@ from thinkwire.futures import new_future
 from thinkwire.ids import fresh_id
 from thinkwire.log import timers
 from thinkwire.log.edits import Draft, EditKind, WriteInDoubt
-from thinkwire.log.files import blobs_of
 from thinkwire.log.leases import StoreClock
-from thinkwire.log.state import Lease, Progress, State, StoredQuestion
+from thinkwire.log.state import Lease, Progress, State
 from thinkwire.runs import transitions
 from thinkwire.runs.cancelling import TaskCanceller
 from thinkwire.runs.fence import HeldLease
@@ -76,8 +74,10 @@ class LiveRun:
         self.worker = worker
         self.life = Lifecycle()
         self.lease = HeldLease(worker.log.leases, self.life)
+        self._outlet = worker.outlet(key, self.id)
         self.tree = Tree(
             self,
+            self._outlet,
             self.life,
             worker.open_spans(key),
             worker.visibility,
@@ -93,9 +93,8 @@ class LiveRun:
         self._is_background = source is Source.BACKGROUND
         self._resumes_itself = resumes_itself
         self._lock = self.tree.open_spans.lock
-        self._writer = worker.writer(key, self.id)
-        self._waiting = WaitingQuestions()
         self._stopwatch = Stopwatch(self.tree.guardrails.max_duration, self._on_time_up)
+        self.questions = WaitingQuestions(self.tree, self._outlet, self._stopwatch)
         self._canceller: TaskCanceller | None = None
         self._chance: Future[None] | None = None
         self._is_in_line = False
@@ -135,7 +134,7 @@ class LiveRun:
         self.found = found
         if found.progress:
             self._carry_over(found.progress)
-            self._waiting.inherit(found.state.questions_of(self.id))
+            self.questions.inherit(found.state.questions_of(self.id))
         self._stopwatch.start()
         if found.message:
             self.tree.calls.note_written(found.message.text)
@@ -146,7 +145,7 @@ class LiveRun:
         return self._chance
 
     def edit(self, apply: Callable[[Draft], T]) -> Future[T]:
-        return self._writer.edit(apply)
+        return self._outlet.edit(apply)
 
     def leave_out(self) -> None:
         """Its end will say that later prompts don't have its message."""
@@ -159,27 +158,6 @@ class LiveRun:
 
     # For the tree.
 
-    def send(self, event: ev.RunEvent) -> None:
-        self._writer.send(event)
-
-    def decide(self, decision: Decision) -> None:
-        self._writer.edit(partial(transitions.decide, run_id=self.id, decision=decision))
-
-    def withdraw(self, event: ev.Withdrawn) -> None:
-        self._writer.edit(partial(transitions.withdraw_text, event=event))
-
-    def store_file(self, file: ev.File, data: bytes) -> None:
-        for blob in blobs_of(file, data):
-            self._writer.edit(partial(transitions.store_blob, run_id=self.id, blob=blob))
-
-    def correct_thread(self, message_id: str, text: str | None) -> None:
-        self._writer.edit(
-            partial(transitions.note_correction, run_id=self.id, message_id=message_id, text=text)
-        )
-
-    def text_writer(self, kind: type[ev.Delta], step_id: str) -> Callable[[str], None]:
-        return self._writer.text_writer(kind, step_id)
-
     def raise_if_halted(self) -> None:
         # Raised again by every later start, since retries and fallbacks swallow any one raise.
         reason = self.life.halt_reason
@@ -190,7 +168,7 @@ class LiveRun:
 
     def on_resume(self, thread_id: str) -> None:
         if thread_id and not self.is_turn:  # A turn dropped every pause when it began.
-            self._writer.edit(
+            self._outlet.edit(
                 partial(transitions.use_up_pause, run_id=self.id, thread_id=thread_id)
             )
 
@@ -203,7 +181,7 @@ class LiveRun:
             return
         deadline = time.monotonic() + _LEASE_NEWS_SECONDS
         while (
-            self.lease.may_have_lapsed and not self._writer.is_stuck and time.monotonic() < deadline
+            self.lease.may_have_lapsed and not self._outlet.is_stuck and time.monotonic() < deadline
         ):
             time.sleep(_POLL_SECONDS)
         if self.lease.is_lost:
@@ -232,57 +210,16 @@ class LiveRun:
             if chance and not chance.done() and transitions.next_in_line(state) == self.id:
                 chance.set_result(None)
         elif lease:
-            self._waiting.wake_closed(state)
+            self.questions.wake_closed(state)
         else:
-            self._waiting.fail_all(NoAnswer("cancelled"))
-
-    # Questions.
-
-    def inherited_or(self, new: StoredQuestion) -> StoredQuestion:
-        """A tool that runs again after a move goes on with the question that it had asked."""
-        with self._lock:
-            return self._waiting.inherited_or(new)
-
-    def ask(self, question: StoredQuestion) -> Future[StoredQuestion]:
-        """Open a question. The future gives it back once it is closed."""
-        question_id = question.request.question_id
-
-        def wake_unless_asked(asked: Future[bool]) -> None:
-            if asked.exception() or not asked.result():
-                self._waiting.wake(question_id, self.life.halt_reason or NoAnswer("cancelled"))
-
-        with self._lock:
-            self.tree.check("max_events")
-            self.raise_if_halted()
-            if self.life.has_returned:
-                raise NoAnswer("cancelled")
-            self.tree.budget.spend("max_events", 2)
-            self._stopwatch.stop()
-            closed = self._waiting.add(question_id)
-            asked = self._writer.edit(partial(transitions.ask, question=question))
-            asked.add_done_callback(wake_unless_asked)
-            return closed
-
-    def expire(self, question_id: str) -> None:
-        self._writer.edit(partial(transitions.expire_question, question_id=question_id))
-
-    def forget(self, question_id: str, asker: Span | None) -> None:
-        """The asker has its answer, or has given up."""
-        with self._lock:
-            self._waiting.discard(question_id)
-            if self.tree.observer and asker:
-                self.tree.observer.on_effect(asker)
-            if not (self.life.has_returned or isinstance(self.life.halt_reason, TurnMoved)):
-                self._writer.edit(partial(transitions.withdraw_question, question_id=question_id))
-                if not self._waiting:
-                    self._stopwatch.start()
+            self.questions.fail_all(NoAnswer("cancelled"))
 
     # Moving to another worker.
 
     @property
     def is_cut_off(self) -> bool:
         """Whether the store is known not to be taking its writes."""
-        return self._writer.is_stuck
+        return self._outlet.is_stuck
 
     def allow_moving(self, can_move: Callable[[], bool], *, lingers: bool) -> None:
         """If it `lingers`, it moves only when it has nothing to do or the grace period is over."""
@@ -307,10 +244,10 @@ class LiveRun:
     def wind_down(self, *, is_last_call: bool = False) -> None:
         """The process is shutting down. Nobody can be expected to answer in the time left."""
         with self._lock:
-            is_due = is_last_call or bool(self._waiting) or not self._lingers
+            is_due = is_last_call or self.questions.has_any or not self._lingers
             if self._is_in_line or (is_due and self._can_move and self._can_move()):
                 self.halt(TurnMoved())
-            elif is_last_call or (self._waiting and not self._can_move):
+            elif is_last_call or (self.questions.has_any and not self._can_move):
                 self.halt(ShutDown())
 
     # Halting and ending.
@@ -329,16 +266,16 @@ class LiveRun:
                 return
             # A turn that did not begin may share its id with one that did.
             if (self.found or not self.is_turn) and not isinstance(reason, TurnMoved):
-                self._writer.edit(partial(transitions.withdraw_questions, run_id=self.id))
+                self._outlet.edit(partial(transitions.withdraw_questions, run_id=self.id))
             self.tree.close_open_steps()
-            if self._waiting:
+            if self.questions.has_any:
                 self.life.advance(Trigger.RAISE)
-                self._waiting.fail_all(self.life.halt_reason or reason)
+                self.questions.fail_all(self.life.halt_reason or reason)
             if self._canceller and not self._canceller.cancel_soon():
                 self.finish(None)
             elif not self.is_turn:
                 # A turn's end says that its graph can write no more, so it waits for its code.
-                self._writer.edit(partial(transitions.announce_end, end=end_event(self.tree, None)))
+                self._outlet.edit(partial(transitions.announce_end, end=end_event(self.tree, None)))
 
     def finish(self, exception: BaseException | None, intact_thread: str | None = None) -> None:
         """The run's code has returned, or raised."""
@@ -357,7 +294,7 @@ class LiveRun:
             ending.event.left_out = self._is_left_out
             self.tree.close_open_steps()
             self.tree.release()
-            self._waiting.fail_all(self.life.halt_reason or NoAnswer("cancelled"))
+            self.questions.fail_all(self.life.halt_reason or NoAnswer("cancelled"))
             if self.is_turn:
                 self.begun.add_done_callback(partial(self._close_if_begun, ending))
             else:
@@ -378,7 +315,7 @@ class LiveRun:
             is_ours = self.lease_in(draft.state)
             return transitions.close_run(draft, ending) if is_ours else ending.event
 
-        self._writer.edit(close).add_done_callback(on_closed)
+        self._outlet.edit(close).add_done_callback(on_closed)
 
     def _end(self, event: ev.RunEnd) -> None:
         self.life.advance(Trigger.END)

@@ -19,7 +19,7 @@ from thinkwire.errors import TooManyTurns, TooManyUserTurns
 from thinkwire.futures import on_own_thread, result_of
 from thinkwire.log.log import Log
 from thinkwire.log.pacer import Pacer
-from thinkwire.log.writer import Writer
+from thinkwire.runs.outlet import RunOutlet
 from thinkwire.runs.runnables import checkpointer_of
 from thinkwire.runs.saved_thread import SavedThread
 from thinkwire.stores.contract import folder_of
@@ -78,8 +78,8 @@ class Worker:
         saver = checkpointer_of(agent)
         return SavedThread(saver, self.thread_id(key)) if saver else None
 
-    def writer(self, key: str, run_id: str) -> Writer:
-        return Writer(self.log, self._pacer, key, run_id)
+    def outlet(self, key: str, run_id: str) -> RunOutlet:
+        return RunOutlet(self.log, self._pacer, key, run_id)
 
     def admit(self, run: "LiveRun", max_turns_per_user: int | None = None) -> None:
         """Count a run as live, or raise `TooManyTurns`."""

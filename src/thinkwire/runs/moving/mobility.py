@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 
 from thinkwire.capture import upstream
 from thinkwire.capture.calls import calls_given
-from thinkwire.capture.tree import Span, Start
+from thinkwire.capture.spans import Span, Start
 from thinkwire.futures import result_of
 from thinkwire.runs import transitions
 from thinkwire.runs.moving.graphs import GraphMap, Kind, path_of

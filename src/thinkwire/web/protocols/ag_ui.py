@@ -18,6 +18,7 @@ from thinkwire.web.protocols.translator import (
     failure_message,
     failure_of,
     output_of,
+    present,
 )
 
 _APPROVAL_SCHEMA = {
@@ -363,7 +364,7 @@ def _interrupt(question: ev.ClarificationRequest) -> dict[str, Any]:
         "id": question.question_id,
         "reason": "input_required",
         "message": question.text,
-        "metadata": {name: value for name, value in details.items() if value is not None},
+        "metadata": present(details),
     }
     if question.kind == "approval":
         approval = {"toolCallId": question.question_id, "responseSchema": _APPROVAL_SCHEMA}
