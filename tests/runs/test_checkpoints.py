@@ -1,12 +1,14 @@
 """A turn looks at its graph's thread only if that may have a call without a result."""
 
 import pytest
+from langchain.agents.middleware import after_model
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.support.agents import HI, agent, hang, pipeline
-from tests.support.logs import arrival
-from thinkwire.testing import call
+from tests.support.logs import arrival, logged, of
+from thinkwire.testing import ScriptedChatModel, call
 
 THREAD = {"configurable": {"thread_id": "c"}}
 
@@ -67,3 +69,32 @@ async def test_a_saver_that_needs_the_turns_config_finds_its_thread(hub):
     await stop_in_a_tool(hub, graph, config=config)
     await turn(hub, graph, config=config)
     assert await kinds_in(graph, THREAD | config) == ["human", "ai", "tool", "human", "ai"]
+
+
+WRAPPERS = {
+    "function first": lambda graph: RunnableLambda(lambda given: given) | graph,
+    "between two": lambda graph: RunnableLambda(lambda given: given) | graph.with_retry() | dict,
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+async def test_a_graph_behind_a_function_is_made_good_after_a_stop(hub, wrapper):
+    graph = agent([call("hang"), "Hello."], [hang], checkpointer=InMemorySaver())
+    wrapped = WRAPPERS[wrapper](graph)
+    await stop_in_a_tool(hub, wrapped)
+    assert (await turn(hub, wrapped)).answer == "Hello."
+    assert await kinds_in(graph) == ["human", "ai", "tool", "human", "ai"]
+    assert {start.name for start in of(await logged(hub), "chain_start")} == {"LangGraph"}
+
+
+@pytest.mark.provokes_a_fault
+async def test_a_graph_behind_a_function_forgets_what_a_guardrail_refused(hub):
+    @after_model
+    def guard(state, runtime):
+        assert "SECRET" not in state["messages"][-1].text
+
+    model = ScriptedChatModel(["SECRET", "Hello."])
+    graph = agent(model, middleware=[guard], checkpointer=InMemorySaver())
+    ends = [await turn(hub, WRAPPERS["function first"](graph)) for _ in range(2)]
+    assert [end.status for end in ends] == ["failed", "completed"]
+    assert "SECRET" not in str(model.prompts[-1])

@@ -247,7 +247,7 @@ class ChainSpan(Span):
             self._note_direct_results(output)
         if parent is None:
             self._note_result(output)
-        elif self.is_graph and isinstance(parent, ChainSpan) and parent.node is None:
+        elif isinstance(parent, ChainSpan) and parent.node is None:
             parent._last_old_message = parent._last_old_message or self._last_old_message
         shown = display(output) if self.tree.visibility.debug else None
         self.close("paused" if self._is_paused else "ok", output=shown)

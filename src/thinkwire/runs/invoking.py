@@ -72,7 +72,9 @@ async def invoke(live: LiveRun, job: Job, config: RunnableConfig, value: Any) ->
     config = merge_configs(config, job.config, {"metadata": metadata})
     thread = TurnThread(live, runnable, config) if checkpointer_of(runnable) else None
     if thread:
-        config, value = await thread.prepare(value, adds_users_text=job.takes_plain_messages)
+        runnable, config, value = await thread.prepare(
+            value, adds_users_text=job.takes_plain_messages
+        )
     live.raise_if_halted()
     options = {} if job.context is None else {"context": job.context}
     if has_lasting_checkpointer(entry_of(runnable)):

@@ -1,11 +1,12 @@
 """Keeping a checkpointed agent's memory in step with the transcript, around a background turn."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import merge_configs
 
 from thinkwire import events as ev
@@ -17,7 +18,12 @@ from thinkwire.runs import checkpoints, expiry, rewinding, transitions
 from thinkwire.runs.contents import earlier_content_of
 from thinkwire.runs.history import texts_said_in, turns_before
 from thinkwire.runs.run import LiveRun
-from thinkwire.runs.runnables import checkpointed_graph, entry_of, has_lasting_checkpointer
+from thinkwire.runs.runnables import (
+    checkpointed_graph,
+    entry_of,
+    has_lasting_checkpointer,
+    with_step_before,
+)
 from thinkwire.runs.saved_thread import SavedThread
 from thinkwire.stores.contract import Read
 from thinkwire.transcript import FoldedRun
@@ -27,10 +33,20 @@ logger = logging.getLogger("thinkwire")
 _THIS_PROCESS = fresh_id()
 
 
+Repair = Callable[[dict[str, Any]], Any]
+"""From a graph's input to one that also puts its thread right."""
+
+
+class Invocation(NamedTuple):
+    runnable: Runnable[Any, Any]
+    config: RunnableConfig
+    input: Any
+
+
 class TurnThread:
     """The graph's thread, as one turn needs it."""
 
-    def __init__(self, live: LiveRun, runnable: object, config: RunnableConfig) -> None:
+    def __init__(self, live: LiveRun, runnable: Runnable[Any, Any], config: RunnableConfig) -> None:
         assert live.found
         self._live = live
         self._log = live.worker.log
@@ -54,26 +70,36 @@ class TurnThread:
         process = _THIS_PROCESS if self._may_forget else None
         self._name = digest(getattr(entry, "name", None), nodes, thread_id, process)
 
-    async def prepare(self, value: Any, *, adds_users_text: bool) -> tuple[RunnableConfig, Any]:
-        """Bring it in step with the transcript. Returns the config and input to call it with."""
+    async def prepare(self, value: Any, *, adds_users_text: bool) -> Invocation:
+        """Bring it in step with the transcript, and say how to call the agent."""
         found = self._found
+        runnable = self._runnable
         tags = await self._expiry_tags()
         if found.pending_rewinds and self._belongs_to_channel:
             await self._take_back(found.pending_rewinds)
         is_empty = False
         # Loading a thread takes as long as the conversation is, so an intact one is left alone.
         if self._corrections or found.intact_thread != self._name:
-            if checkpoints.can_take_results(self._runnable, value):
-                thread = await checkpoints.alook_at_thread(self._runnable, self._config)
-                is_empty = thread.is_empty
-                unsaved = await self._unsaved_messages(thread, adds_users_text=adds_users_text)
-                value = thread.repairing(value, self._corrections, unsaved)
+            if entry_of(runnable) is not self._graph:
+                # What comes before the graph may redact the user's text, so we must not add that.
+                is_empty, repair = await self._plan_repair(adds_users_text=False)
+                runnable = with_step_before(self._graph, _as_step(repair), runnable)
+            elif isinstance(value, dict):
+                is_empty, repair = await self._plan_repair(adds_users_text=adds_users_text)
+                value = repair(value)
             elif self._is_first_turn or found.pending_rewinds:
                 is_empty = await self._saved.saver.aget_tuple(self._config) is None
         metadata = self._tag_for_expiry(tags, is_empty) if self._belongs_to_channel else {}
         if self._corrections:
             metadata[rewinding.CORRECTIONS_TAG] = ev.encode(self._corrections).decode()
-        return merge_configs(self._config, {"metadata": metadata}), value
+        return Invocation(runnable, merge_configs(self._config, {"metadata": metadata}), value)
+
+    async def _plan_repair(self, *, adds_users_text: bool) -> tuple[bool, Repair]:
+        """Also says whether the thread is empty."""
+        thread = await checkpoints.alook_at_thread(self._graph, self._config)
+        unsaved = await self._unsaved_messages(thread, adds_users_text=adds_users_text)
+        repair = partial(thread.repairing, corrections=self._corrections, unsaved=unsaved)
+        return thread.is_empty, repair
 
     @property
     def _is_first_turn(self) -> bool:
@@ -155,3 +181,10 @@ class TurnThread:
             or await rewinding.checkpoint_of(self._saved, turn.id, source="loop")
             or not await self._log.is_marked(key, rewinding.tagged_mark(turn.id))
         )
+
+
+def _as_step(repair: Repair) -> Runnable[Any, Any]:
+    async def step(value: Any) -> Any:
+        return repair(value) if isinstance(value, dict) else value
+
+    return RunnableLambda(step, name="RunnableRepair")  # Such a name is folded away as plumbing.

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables import Runnable, RunnableSequence, RunnableWithFallbacks
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -44,17 +44,27 @@ def has_lasting_checkpointer(part: object) -> bool:
 
 def with_graphs(runnable: Any, changes_for: Callable[[Any], dict[str, Any]]) -> Any:
     """A copy in which each graph has some attributes changed. The original is untouched."""
-    changes: dict[str, Any]
+    return _with_parts(runnable, lambda part: _changed(part, changes_for(part)))
+
+
+def with_step_before(graph: Any, step: Runnable[Any, Any], runnable: Any) -> Any:
+    """A copy in which the graph's input first goes through a step."""
+    return _with_parts(runnable, lambda part: step | part if part is graph else part)
+
+
+def _with_parts(runnable: Any, replace: Callable[[Any], Any]) -> Any:
     if isinstance(runnable, RunnableSequence):
-        first, *middle, last = (with_graphs(step, changes_for) for step in runnable.steps)
-        changes = {"first": first, "middle": middle, "last": last}
-    elif isinstance(runnable, RunnableWithFallbacks):
-        first, *others = (with_graphs(option, changes_for) for option in runnable.runnables)
-        changes = {"runnable": first, "fallbacks": others}
-    elif getattr(runnable, "bound", None) is not None:
-        changes = {"bound": with_graphs(runnable.bound, changes_for)}
-    else:
-        changes = changes_for(runnable)
+        first, *middle, last = (_with_parts(step, replace) for step in runnable.steps)
+        return _changed(runnable, {"first": first, "middle": middle, "last": last})
+    if isinstance(runnable, RunnableWithFallbacks):
+        first, *others = (_with_parts(option, replace) for option in runnable.runnables)
+        return _changed(runnable, {"runnable": first, "fallbacks": others})
+    if getattr(runnable, "bound", None) is not None:
+        return _changed(runnable, {"bound": _with_parts(runnable.bound, replace)})
+    return replace(runnable)
+
+
+def _changed(runnable: Any, changes: dict[str, Any]) -> Any:
     if not changes:
         return runnable
     changed = copy.copy(runnable)  # A graph's own `copy` would validate it again.
