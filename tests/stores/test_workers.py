@@ -116,7 +116,10 @@ async def test_a_starter_closes_a_dead_run_that_nobody_was_watching(start_worker
     await asyncio.sleep(LEASE)
     await send(b, "count 1")
     async with listening(b) as stream:
-        assert (await stream.until("run_end")).error.code == "worker_lost"
+        model_call = await stream.until("llm_end")
+        lost = await stream.until("run_end")
+        assert lost.error.code == "worker_lost"
+        assert lost.usage.total_tokens == model_call.usage.total_tokens
         assert (await stream.until("run_end")).status == "completed"
 
 

@@ -12,6 +12,7 @@ from thinkwire.futures import Steps
 from thinkwire.log.batches import PAGE_BYTES, Batch
 from thinkwire.log.log import Log
 from thinkwire.runs import transitions
+from thinkwire.runs.transitions.lost import Leftovers
 from thinkwire.stores.contract import Read
 
 
@@ -20,25 +21,19 @@ def close_lost_runs(log: Log, key: str, run_ids: Sequence[str]) -> Steps:
     for run_id in run_ids:
         after = yield log.edit(key, partial(transitions.fence_off, run_id=run_id))
         if after is not None:
-            steps = yield from _open_steps(log, key, run_id, after)
-            yield log.edit(
-                key, partial(transitions.close_lost_run, run_id=run_id, open_steps=steps)
-            )
+            left = yield from _left_by(log, key, run_id, after)
+            yield log.edit(key, partial(transitions.close_lost_run, run_id=run_id, left=left))
 
 
-def _open_steps(
-    log: Log, key: str, run_id: str, after: int
-) -> Generator[Future[Any], Any, list[ev.StepStart]]:
-    steps: dict[str, ev.StepStart] = {}
+def _left_by(log: Log, key: str, run_id: str, after: int) -> Generator[Future[Any], Any, Leftovers]:
+    left = Leftovers()
     with suppress(ChannelDamaged):  # The run has to end all the same.
         while True:
             page = yield log.queries.read(Read(key, after, PAGE_BYTES))
             after = max(after, page.first - 1) + len(page.entries)
             for event in Batch(page.epoch, after, page.entries).events():
-                if isinstance(event, ev.StepStart) and event.run_id == run_id:
-                    steps[event.step_id] = event
-                elif isinstance(event, ev.StepEnd) and event.run_id == run_id:
-                    steps.pop(event.step_id, None)
+                if isinstance(event, ev.RunEvent) and event.run_id == run_id:
+                    left.take(event)
             if after >= page.head or not page.entries:
                 break
-    return list(steps.values())
+    return left

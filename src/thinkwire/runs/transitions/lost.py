@@ -1,6 +1,7 @@
 """Closing a run whose worker has died."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from thinkwire import events as ev
@@ -14,6 +15,22 @@ _MOST_CRASHES = 2
 """It may be the turn itself that kills its workers."""
 
 
+@dataclass
+class Leftovers:
+    """What a lost run's events say that its end has to account for."""
+
+    open_steps: dict[str, ev.StepStart] = field(default_factory=dict)
+    usage: ev.Usage | None = None
+
+    def take(self, event: ev.RunEvent) -> None:
+        if isinstance(event, ev.StepStart):
+            self.open_steps[event.step_id] = event
+        elif isinstance(event, ev.StepEnd):
+            self.open_steps.pop(event.step_id, None)
+        if isinstance(event, ev.LlmEnd) and event.usage:
+            self.usage = event.usage.plus(self.usage)
+
+
 def fence_off(draft: Draft, run_id: str) -> int | None:
     """Shut out a lapsed run's worker. Returns where its events begin, or `None` if it is alive."""
     lease = draft.state.runs.get(run_id)
@@ -23,7 +40,8 @@ def fence_off(draft: Draft, run_id: str) -> int | None:
     return lease.after
 
 
-def close_lost_run(draft: Draft, run_id: str, open_steps: Sequence[ev.StepStart]) -> None:
+def close_lost_run(draft: Draft, run_id: str, left: Leftovers) -> None:
+    open_steps = list(left.open_steps.values())
     lease = draft.state.runs.get(run_id)
     if lease is None or not lease.lost:
         return
@@ -34,7 +52,7 @@ def close_lost_run(draft: Draft, run_id: str, open_steps: Sequence[ev.StepStart]
         lease.handover.crashes += 1
         for start in reversed(open_steps):
             draft.emit(_end_of(start, "paused"))
-        orphan(draft, run_id, "worker_lost")
+        orphan(draft, run_id, "worker_lost", left.usage)
     elif lease.place:
         unqueue(draft, run_id, "lost")
     else:
@@ -43,7 +61,8 @@ def close_lost_run(draft: Draft, run_id: str, open_steps: Sequence[ev.StepStart]
             withdraw_questions(draft, run_id)
             for start in reversed(open_steps):
                 draft.emit(_end_of(start, "cancelled"))
-            draft.end_run(ev.RunEnd(run_id=run_id, status="failed", error=WORKER_LOST))
+            end = ev.RunEnd(run_id=run_id, status="failed", usage=left.usage, error=WORKER_LOST)
+            draft.end_run(end)
 
 
 def _may_go_on(lease: Lease, open_steps: Sequence[ev.StepStart]) -> bool:

@@ -27,7 +27,7 @@ def note_hidden_effects(draft: Draft, run_id: str, has_any: bool) -> None:
         lease.handover.has_hidden_effects = has_any
 
 
-def orphan(draft: Draft, run_id: str, why: ev.Interruption, usage: ev.Usage | None = None) -> None:
+def orphan(draft: Draft, run_id: str, why: ev.Interruption, usage: ev.Usage | None) -> None:
     """Its questions stay open."""
     lease = draft.state.runs[run_id]
     lease.orphaned = why
