@@ -15,8 +15,12 @@ from thinkwire import StoreUnavailable, attach, create_app
 from thinkwire.log.files import blob_names
 
 
-async def test_all_of_a_user_is_exported_and_erased_and_nobody_else_is(make_hub, store_url):
-    hub, saver = make_hub(store_url), InMemorySaver()
+async def test_all_of_a_user_is_exported_and_erased_from_a_shared_store(make_hub, store_url):
+    await test_all_of_a_user_is_exported_and_erased_and_nobody_else_is(make_hub(store_url))
+
+
+async def test_all_of_a_user_is_exported_and_erased_and_nobody_else_is(hub):
+    saver = InMemorySaver()
     graph = agent(lambda _: "Noted.", checkpointer=saver)
     app = create_app(hub, graph, user=lambda request: request.headers["user"], accept="text/*")
     files = {}
@@ -76,6 +80,17 @@ async def test_a_dump_of_postgres_has_nothing_of_an_erased_user(make_hub, postgr
         assert all(f"SECRET {what}" in everything() for what in ("file", "text", "comment"))
         await hub.erase(graph, user="SECRET")
     assert "SECRET" not in everything()
+
+
+async def test_sqlite_keeps_no_id_of_an_erased_user(make_hub, tmp_path):
+    hub = make_hub(f"sqlite:///{tmp_path}/chat.db")
+    for user in ("SECRET", "KEPT"):
+        async with hub.run("c", user=user, message="hi"):
+            pass
+    await hub.erase(None, user="SECRET")
+    await hub.aclose()
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("chat.db*"))
+    assert b"KEPT" in stored and b"SECRET" not in stored
 
 
 async def test_a_file_that_is_lost_spoils_only_its_own_channel(hub):

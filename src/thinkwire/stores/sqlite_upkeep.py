@@ -23,6 +23,12 @@ _KEPT_CHANGES = 20_000
 _CHECKPOINT_WRITES = 2000
 """Each dirties a page or two, so the write-ahead log stays near 10 MB."""
 
+_ANY = "*"
+"""Takes the place of an erased channel's name among the changes, since that holds a user's id."""
+_FORGET_NAMES = """
+    UPDATE thinkwire_changes SET name = :any
+    WHERE name NOT IN ('', :any) AND name NOT IN (SELECT name FROM thinkwire_channels)
+"""
 _LATEST = "SELECT json(coalesce(max(number), 0)) FROM thinkwire_changes"
 _CHANGES = """
     SELECT json_array(
@@ -114,7 +120,7 @@ class Upkeep:
         latest, names = query(self._database, _CHANGES, (self._writer, self._seen))
         if latest is None:
             return
-        if latest - self._seen >= _KEPT_CHANGES:
+        if latest - self._seen >= _KEPT_CHANGES or _ANY in names:
             self._on_change(None)
         else:
             for name in filter(None, names):
@@ -129,12 +135,13 @@ class Upkeep:
             self.after_erasure()
 
     def _scrub(self) -> None:
-        """Rid the write-ahead log of erased text.
+        """Rid the list of changes and the write-ahead log of what was erased.
 
         The first write after a full checkpoint starts the log over, unless a reader is in the way.
         """
         erasures = self._erasures
         if erasures != self._erasures_scrubbed:
+            self._database.execute(_FORGET_NAMES, {"any": _ANY})
             frames = self._checkpoint()
             self._database.execute("INSERT INTO thinkwire_changes (name, writer) VALUES ('', 0)")
             if self._checkpoint() <= frames:
