@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import logging
 from contextlib import ExitStack
 
@@ -23,6 +24,12 @@ OUR_FAULTS = (
     "A channel's write",
     "exception calling",
 )
+
+
+def pytest_collection_finish():
+    """A full collection of all that the suite imports stalls for as long as a test's lease."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):

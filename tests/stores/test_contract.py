@@ -1,4 +1,6 @@
+import multiprocessing
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import redis
@@ -69,18 +71,21 @@ def test_a_trimmed_memory_log_is_the_end_of_what_was_written(batches, page_bytes
         assert first == 1 or sum(map(len, written)) > cap / 4
 
 
+def peak_memory(cap, channels, size):
+    store = MemoryStore(max_bytes=cap).connect("0" * 16, lambda _: None)
+    tracemalloc.start()
+    for number in range(3 * cap // (20 * size)):
+        name = f"c{number % channels}"
+        record = Record(epoch="e", version="v", state=b"{}", touched=1, pinned=channels < 9)
+        [page] = store.read([Read(name)])
+        entries = [b"x" * size] * 20
+        store.write([Write(channel=name, expect=page.version, entries=entries, record=record)])
+    return tracemalloc.get_traced_memory()[1]
+
+
 @pytest.mark.parametrize(("channels", "size"), [(1, 60), (8, 900), (4000, 60)])
 def test_the_memory_cap_means_real_memory(channels, size):
     cap = 2**21
-    store = MemoryStore(max_bytes=cap).connect("0" * 16, lambda _: None)
-    tracemalloc.start()
-    try:
-        for number in range(3 * cap // (20 * size)):
-            name = f"c{number % channels}"
-            record = Record(epoch="e", version="v", state=b"{}", touched=1, pinned=channels < 9)
-            [page] = store.read([Read(name)])
-            entries = [b"x" * size] * 20
-            store.write([Write(channel=name, expect=page.version, entries=entries, record=record)])
-        assert 0.7 * cap < tracemalloc.get_traced_memory()[1] < 1.1 * cap
-    finally:
-        tracemalloc.stop()
+    # In a new process, since tracemalloc would also count what other tests' threads allocate.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert 0.7 * cap < pool.submit(peak_memory, cap, channels, size).result() < 1.1 * cap
