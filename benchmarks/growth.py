@@ -25,6 +25,13 @@ from benchmarks.peers import converse
 from benchmarks.workload import as_input, conversation, make_agent
 from thinkwire import Hub
 
+_HISTORIES = {
+    "The transcript": "/channels/{}",
+    "The AG-UI history": "/ag-ui/{}/messages",
+    "The AI SDK history": "/ai-sdk/{}/messages",
+    "The `useStream` state": "/langgraph/threads/{}/state",
+}
+
 
 class _SyncNoOp(NoOp):
     """With plain functions, as an async one costs an event loop per callback in sync code."""
@@ -116,12 +123,14 @@ async def _without_checkpointer() -> list[Row]:
         server, *floors = servers.values()
         await converse(server, "short", 100, 50)
         cursor = await converse(server, "long", 1000, 50)
-        small = await timed(lambda: server.fetch("/channels/short"))
-        large = await timed(lambda: server.fetch("/channels/long"))
+        reads = []
+        for label, path in _HISTORIES.items():
+            times = [await timed(partial(server.fetch, path.format(c))) for c in ("short", "long")]
+            reads.append(growth_row(f"{label} of 100 and 1,000 turns", *times))
         first, first_floor, later_floor = (partial(s.turn, "50 0 0") for s in (server, *floors))
         name = "A turn, 1st and 1,000th, given all earlier messages"
         return [
-            growth_row("The transcript of 100 and 1,000 turns", small, large),
+            *reads,
             await _beside_floor(name, (first, first_floor), (next_turn, later_floor)),
         ]
 
