@@ -47,7 +47,8 @@ export function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) =
   const groups = new Map<Key, Item[]>();
   for (const item of items) {
     const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key)!.push(item);
   }
   return groups;
 }

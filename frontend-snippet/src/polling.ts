@@ -22,8 +22,8 @@ export class Polling<Value> implements ReactiveController {
     clearTimeout(this.#timer);
     const [outcome] = await Promise.allSettled([this.load()]);
     if (mine !== this.#latest) return;
-    if (outcome.status === "fulfilled") [this.value, this.error] = [outcome.value, undefined];
-    else this.error = outcome.reason;
+    if (outcome.status === "fulfilled") this.value = outcome.value;
+    this.error = outcome.status === "rejected" ? outcome.reason : undefined;
     if (!document.hidden) this.#timer = setTimeout(this.refresh, this.interval(this.value));
     this.host.requestUpdate();
   };

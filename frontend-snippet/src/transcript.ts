@@ -123,7 +123,8 @@ export class Fold {
     } else if (event.type === "unqueued") {
       this.queued = this.queued.filter(({ id }) => id !== event.message_id);
     } else if (event.type === "feedback") {
-      const [{ score, comment }, place] = [event, this.#runPlaces.get(event.run_id)];
+      const { score, comment } = event;
+      const place = this.#runPlaces.get(event.run_id);
       if (place !== undefined) this.#draft(place).feedback = score && { score, comment };
     } else if (event.type === "rewind") {
       const gone = new Set(event.run_ids);

@@ -279,7 +279,8 @@ class Hub:
 
     async def erase(self, agent: Runnable[Any, Any] | None, *, user: User) -> None:
         """`delete` each of a user's channels."""
-        folder, erased = folder_for(user), set[str]()
+        folder = folder_for(user)
+        erased = set[str]()
         # Also those with no message, which may hold an upload.
         while keys := await keys_in(self._log, folder) - erased:
             for key in keys:

@@ -193,14 +193,18 @@ class Fold:
             case ev.StepEnd():
                 self._end_step(event)
             case ev.RunStart():
-                run.status, run.ended_at, run.interrupted = "running", None, None
+                run.status = "running"
+                run.ended_at = None
+                run.interrupted = None
                 run.name = run.name or event.name
                 run.trace_id = event.trace_id or run.trace_id
                 run.adopted = event.adopted
                 run.message = run.message or event.message
                 run.turn = run.turn or (event.turn and not run.message)
             case ev.RunEnd():
-                run.status, run.ended_at, run.progress = event.status, event.ts, None
+                run.status = event.status
+                run.ended_at = event.ts
+                run.progress = None
                 run.answer = event.answer
                 run.error = event.error
                 run.left_out = event.left_out
@@ -222,7 +226,9 @@ class Fold:
                 self._ask(run, event)
             case ev.ClarificationResolved() if event.question_id in self._questions:
                 asked = self._questions[event.question_id]
-                asked.outcome, asked.answer, asked.closed_at = event.outcome, event.answer, event.ts
+                asked.outcome = event.outcome
+                asked.answer = event.answer
+                asked.closed_at = event.ts
 
     def _ask(self, run: FoldedRun, event: ev.ClarificationRequest) -> None:
         asked = Question(id=event.question_id, asked_at=event.ts, **_payload(event))

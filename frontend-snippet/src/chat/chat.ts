@@ -130,7 +130,8 @@ export class ChatElement extends LitElement {
       onAccepted: () => this.dispatchEvent(new Event("thinkwire-sent", { bubbles: true, composed: true })),
       edit: (message) => void this.#composer?.restore(message),
     });
-    [this.problem, this.announcement] = [undefined, ""];
+    this.problem = undefined;
+    this.announcement = "";
     this.#scrolling.follow();
   }
 
@@ -192,8 +193,10 @@ export class ChatElement extends LitElement {
     if (event.type === "queued") this.#seenQueued.set(event.message.id, event.message);
     if (event.type === "unqueued") this.#onUnqueued(event.message_id, event.reason);
     if (event.type === "run_start") this.announcement = this.#words.working;
-    if (event.type === "run_end") this.problem = undefined;
-    if (event.type === "run_end") this.#ended = event.run_id;
+    if (event.type === "run_end") {
+      this.problem = undefined;
+      this.#ended = event.run_id;
+    }
     this.dispatchEvent(new CustomEvent("thinkwire-event", { detail: event, bubbles: true, composed: true }));
   };
 

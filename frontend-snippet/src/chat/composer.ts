@@ -170,7 +170,8 @@ export class ComposerElement extends LitElement {
   async #sendAnswer(question: string): Promise<void> {
     const text = this.#box.value.trim();
     if (!text) return;
-    [this.#box.value, this.problem] = ["", undefined];
+    this.#box.value = "";
+    this.problem = undefined;
     this.#saveDraft();
     try {
       await this.answer(question, text);

@@ -19,7 +19,8 @@ import { defaultStrings as words } from "./strings.js";
 import { describe } from "./submitting.js";
 
 /** In milliseconds. A stream for the list would take another of a browser's six connections. */
-const [BUSY_INTERVAL, IDLE_INTERVAL] = [2000, 8000];
+const BUSY_INTERVAL = 2000;
+const IDLE_INTERVAL = 8000;
 const LIST_EVENTS = ["run_start", "run_end", "clarification_request", "clarification_resolved", "reset"];
 
 const styles = css`

@@ -130,7 +130,8 @@ export class QuestionElement extends LitElement {
   }
 
   async #decide(type: DecisionType | undefined): Promise<void> {
-    [this.deciding, this.problem] = [type, undefined];
+    this.deciding = type;
+    this.problem = undefined;
     this.#drafts.save(this.question.id, type);
     await this.updateComplete;
     this.focus();

@@ -17,7 +17,8 @@ function inlineMaths(state: StateInline, silent: boolean): boolean {
   const [whole, dollars, brackets, parentheses, dollar] = match;
   if (!silent) {
     const token = state.push((dollars ?? brackets) ? "maths_display" : "maths", "", 0);
-    [token.content, token.markup] = [dollars ?? brackets ?? parentheses ?? dollar!, whole];
+    token.content = dollars ?? brackets ?? parentheses ?? dollar!;
+    token.markup = whole;
   }
   state.pos += whole.length;
   return true;
@@ -39,7 +40,9 @@ function blockMaths(state: StateBlock, first: number, end: number, silent: boole
   if (!isUnfinished && (closesAt < 0 || closesAt !== text.length - 2)) return false;
   if (silent) return true;
   const token = state.push(isUnfinished ? "maths_unfinished" : "maths_display", "", 0);
-  [token.content, token.markup, token.map] = [text.slice(2, -2), text, [first, line]];
+  token.content = text.slice(2, -2);
+  token.markup = text;
+  token.map = [first, line];
   state.line = line;
   return true;
 }

@@ -31,5 +31,7 @@ async function workOff(): Promise<void> {
 export async function withExtra<Name extends keyof Extras>(name: Name, job: (extra: Extras[Name]) => void): Promise<void> {
   // Once it is here, a job that is short runs before the next paint, so nothing flickers.
   const extra = (await (loaded[name] ??= import(`${defaultUrl}${name}.js`).catch(() => undefined))) as Extras[Name] | undefined;
-  if (extra && jobs.push(() => job(extra)) === 1) queueMicrotask(workOff);
+  if (!extra) return;
+  if (!jobs.length) queueMicrotask(workOff);
+  jobs.push(() => job(extra));
 }

@@ -32,11 +32,18 @@ export class MarkdownElement extends HTMLElement {
   set content([given, isStreaming]: [string, boolean]) {
     const text = given.replace(/\r\n?/g, "\n");
     if (text === this.#text && isStreaming === this.#isStreaming) return;
-    [this.#text, this.#isStreaming] = [text, isStreaming];
+    this.#text = text;
+    this.#isStreaming = isStreaming;
     const grows = this.#shown !== "" && text.startsWith(this.#shown);
-    if (!grows) [this.#settled, this.#settledLength, this.#context] = [[], 0, undefined];
+    if (!grows) this.#unsettle();
     if (grows && !document.hidden) this.#frame ||= requestAnimationFrame(this.#reveal);
     else this.#draw(text.length);
+  }
+
+  #unsettle(): void {
+    this.#settled = [];
+    this.#settledLength = 0;
+    this.#context = undefined;
   }
 
   #reveal = (): void => {
@@ -55,11 +62,9 @@ export class MarkdownElement extends HTMLElement {
     const isStreaming = this.#isStreaming;
     const splitsPair = this.#text.codePointAt(length - 1)! > 0xffff;
     this.#shown = this.#text.slice(0, length + Number(splitsPair));
+    // A link's definition may have come after its use, or been read before it was whole.
+    if (!isStreaming && this.#shown.includes("]:")) this.#unsettle();
     this.#context ??= { env: {}, strings: this.strings };
-    if (!isStreaming && this.#shown.includes("]:")) {
-      // A link's definition may have come after its use, or been read before it was whole.
-      [this.#settled, this.#settledLength, this.#context] = [[], 0, { env: {}, strings: this.strings }];
-    }
     const context = this.#context;
     context.env.isStreaming = isStreaming;
     const unsettled = this.#shown.slice(this.#settledLength);

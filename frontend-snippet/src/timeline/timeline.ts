@@ -51,7 +51,8 @@ class TimelineElement extends LitElement {
   }
 
   get #linkedRun(): Run | undefined {
-    const [runId, stepId] = [this.#address.get("run"), this.#address.get("step")];
+    const runId = this.#address.get("run");
+    const stepId = this.#address.get("step");
     return this.#runs.find((run) => (runId ? [run.id, ...(run.resumed_as ?? [])].includes(runId) : run.steps.some(({ id }) => id === stepId)));
   }
 
@@ -151,7 +152,8 @@ class TimelineElement extends LitElement {
   }
 
   #missing(): "run" | "step" | undefined {
-    const [run, stepId] = [this.#linkedRun, this.#address.get("step")];
+    const run = this.#linkedRun;
+    const stepId = this.#address.get("step");
     if (this.#address.get("run") && !run) return "run";
     return stepId && !run?.steps.some(({ id }) => id === stepId) ? "step" : undefined;
   }

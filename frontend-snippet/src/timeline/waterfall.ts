@@ -28,7 +28,8 @@ function loopingSteps({ steps, notes }: Run): Set<Step> {
     const last = tools.findIndex((step) => step.id === note.step_id);
     const stretches = [1, 2, 3, 4].map((length) => {
       const repeats = (index: number) => !!tools[index] && signature(tools[index]) === signature(tools[index - length]);
-      let [from, to] = [last, last];
+      let from = last;
+      let to = last;
       while (repeats(from)) from--;
       while (repeats(to + 1)) to++;
       return last - from >= length ? tools.slice(from + 1 - length, to + 1) : [];

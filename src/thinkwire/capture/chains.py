@@ -66,7 +66,9 @@ class ChainSpan(Span):
     _actions: list[tuple[AgentAction, Call]] | None = None
 
     def open(self, start: Start) -> None:
-        tree, parent, metadata = self.tree, self.parent, start.metadata
+        tree = self.tree
+        parent = self.parent
+        metadata = start.metadata
         self._input = start.input
         self._hidden = "langsmith:hidden" in start.tags
         self._is_factory_agent = upstream.is_factory_agent(metadata)
@@ -95,7 +97,8 @@ class ChainSpan(Span):
         return upstream.has_node_tag(start.tags)
 
     def _open_node(self, start: Start) -> None:
-        tree, graph = self.tree, self.parent
+        tree = self.tree
+        graph = self.parent
         # A task of the functional API is a node whose parent is a node.
         if isinstance(graph, ChainSpan) and graph.node is not graph:
             graph._on_node_start(self, start.input)
@@ -280,7 +283,8 @@ class ChainSpan(Span):
 
     def _note_direct_results(self, state: Any) -> None:
         """Stock agents go from their tools straight to the end for `return_direct`."""
-        results, calls = list(trailing_results(messages_in(state))), self.tree.calls
+        results = list(trailing_results(messages_in(state)))
+        calls = self.tree.calls
         if self._is_factory_agent:
             # It needs all of the calls to be direct, but also ends for structured output.
             are_direct = isinstance(state, dict) and state.get("structured_response") is None

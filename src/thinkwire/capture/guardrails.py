@@ -97,7 +97,8 @@ class LoopWatch:
 
     def finish(self, invocation: Invocation, result: Any) -> list[str] | None:
         """The tools of a loop, if this call reveals one. Each loop is reported once."""
-        invocation.result, invocation.done = result, True
+        invocation.result = result
+        invocation.done = True
         found = None
         while self._running and self._running[0].done:
             cycle = self._record(self._running.popleft())

@@ -216,7 +216,8 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
                         known.attach_again()
                     return _DONE
                 name = kwargs.get("name") or _name_in(serialized)
-                tags, metadata = kwargs.get("tags") or (), kwargs.get("metadata") or {}
+                tags = kwargs.get("tags") or ()
+                metadata = kwargs.get("metadata") or {}
                 start = Start(str(name), value, tags, metadata, kwargs)
                 self._open(kind, key, self._parent(kwargs.get("parent_run_id")), start)
         except RunHalted:
@@ -247,7 +248,8 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
         A call that lists its own callbacks has no parent, and one that forwards a tool's
         injected config names the tool's node.
         """
-        parent, enclosing = self._known(reported), self._known(upstream.enclosing_run())
+        parent = self._known(reported)
+        enclosing = self._known(upstream.enclosing_run())
         if parent is None:
             return enclosing
         if enclosing and enclosing.tool and enclosing.tool is not parent.tool:

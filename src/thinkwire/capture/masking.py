@@ -68,7 +68,8 @@ def _mask_query_value(parameter: re.Match[str]) -> str:
 
 def _mask_printed_data(text: str) -> str:
     """Mask JSON or a Python dict that was printed into text, as tool results often are."""
-    kept, position = [], 0
+    kept = []
+    position = 0
     while key := _QUOTED_KEY.search(text, position):
         kept.append(text[position : key.end()])
         position = key.end()

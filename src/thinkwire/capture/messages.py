@@ -84,9 +84,11 @@ def is_serialized_message(value: Any) -> bool:
 def message_view(message: Any) -> dict[str, Any]:
     """A live message, or one that `dumpd` serialized, which is read as data and never revived."""
     if isinstance(message, BaseMessage):
-        fields, kind = vars(message), message.type
+        fields = vars(message)
+        kind = message.type
     else:
-        fields, kind = message["kwargs"], message["id"][-1]
+        fields = message["kwargs"]
+        kind = message["id"][-1]
     kind = kind.removesuffix("Chunk").removesuffix("Message")
     view = {
         "role": fields.get("role") or _ROLES.get(kind, kind.lower()),

@@ -66,7 +66,8 @@ class ModelSpan(Span):
         """The text that the user has been sent."""
 
     def open(self, start: Start) -> None:
-        tree, visibility = self.tree, self.tree.visibility
+        tree = self.tree
+        visibility = self.tree.visibility
         self._opened_at = time.monotonic()
         self._wrapper = wrapper = self._enclosing_model(start)
         if wrapper:

@@ -37,7 +37,8 @@ class ReActSplitter:
         while self._part == "thought" and (marker := _ANY_MARKER.search(text)):
             self._emit(text[: marker.start()].rstrip())
             text = text[marker.end() :]
-            self._part, self._fresh = _MARKERS[marker[0]], True
+            self._part = _MARKERS[marker[0]]
+            self._fresh = True
         if self._part == "thought" and self._fresh and text.lstrip().startswith("{"):
             self._part = "action"
         if self._part == "action":

@@ -59,7 +59,8 @@ class ServerTools:
             self._end(use, "ok" if status == "ok" else "cancelled")
 
     def _start(self, use: _Use) -> None:
-        model, tree = self._model, self._model.tree
+        model = self._model
+        tree = self._model.tree
         view = tree.visibility.view(use.name)
         use.step_id = fresh_id()
         use.ended = view.hide

@@ -45,7 +45,8 @@ class ToolSpan(Span):
 
     def open(self, start: Start) -> None:
         tree = self.tree
-        self.input, self.call_id = start.input, start.extra.get("tool_call_id")
+        self.input = start.input
+        self.call_id = start.extra.get("tool_call_id")
         if tree.observer:
             tree.observer.on_tool(self)
         if not self._is_wrapped():
@@ -187,7 +188,8 @@ class ToolSpan(Span):
 
 def report_unrun_calls(node: Span, output: Any) -> None:
     """A call that was rejected, or names no real tool, shows only as a message in the state."""
-    tree, messages = node.tree, messages_in(output)
+    tree = node.tree
+    messages = messages_in(output)
     if messages and isinstance(messages[-1], AIMessage) and not messages[-1].tool_calls:
         messages = messages[:-1]  # Middleware that ends the run has the last word.
     for message in reversed(list(trailing_results(messages))):
@@ -203,7 +205,8 @@ class RetrieverSpan(Span):
     error_code = "retriever_error"
 
     def open(self, start: Start) -> None:
-        tree, query = self.tree, str(start.input)
+        tree = self.tree
+        query = str(start.input)
         self.tool = self
         shown = not self.quiet and (tree.visibility.results or tree.calls.was_written(query))
         step_id = self.stable_id("retriever", self.name, query)

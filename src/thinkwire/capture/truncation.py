@@ -34,7 +34,8 @@ class StreamedCalls:
 
     def add(self, chunks: Iterable[ToolCallChunk]) -> None:
         for chunk in chunks:
-            index, call_id = chunk.get("index"), chunk.get("id")
+            index = chunk.get("index")
+            call_id = chunk.get("id")
             call = None if index is None else self._by_index.get(index)
             if call is None or (call_id and call.id and call_id != call.id):
                 call = self._by_index[index] = _Fragments(call_id)

@@ -24,7 +24,8 @@ def reported(message: BaseMessage, llm_output: Mapping[str, Any] | None) -> ev.U
             reasoning_tokens=_count(outputs, "reasoning"),
         )
     if isinstance(usage := (llm_output or {}).get("token_usage"), dict) and usage:
-        given, made = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+        given = usage.get("prompt_tokens") or 0
+        made = usage.get("completion_tokens") or 0
         return ev.Usage(given, made, usage.get("total_tokens") or given + made)
     return None
 

@@ -32,7 +32,8 @@ def load(target: str) -> Any:
     """What a target names: an agent, or something that makes one."""
     place, separator, name = target.strip().rpartition(":")
     if not separator or "/" in name or "\\" in name:  # Or it was a drive's colon.
-        place, name = target.strip(), ""
+        place = target.strip()
+        name = ""
     path = Path(place).expanduser()
     if (path / "langgraph.json").is_file():
         path /= "langgraph.json"

@@ -46,10 +46,12 @@ class EventHook:
         if not any(batch.entries):
             return
         if self._process != os.getpid():
-            self._process, self._waiting = os.getpid(), SimpleQueue()
+            self._process = os.getpid()
+            self._waiting = SimpleQueue()
             serve = partial(self._serve, self._waiting)
             threading.Thread(target=serve, name="thinkwire-on-event", daemon=True).start()
-        was_dropping, self._is_dropping = self._is_dropping, self._waiting.qsize() >= _MOST_WAITING
+        was_dropping = self._is_dropping
+        self._is_dropping = self._waiting.qsize() >= _MOST_WAITING
         if not self._is_dropping:
             self._waiting.put((key, batch))
         elif not was_dropping:

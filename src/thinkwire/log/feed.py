@@ -124,7 +124,8 @@ class Feed:
             return True
 
     def _advance(self, batch: Batch | None) -> None:
-        known, tail = self._position, self._tail
+        known = self._position
+        tail = self._tail
         self._position = batch.end if batch else None
         self._revision += 1
         if not (batch and batch.entries and self._listeners):

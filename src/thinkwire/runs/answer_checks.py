@@ -90,10 +90,12 @@ def _leaves(value: Any, path: list[str | int]) -> Iterator[tuple[list[str | int]
 
 def _checked_decision(question: StoredQuestion, decision: Any) -> dict[str, Any]:
     """A bad decision would be saved in the checkpoint, and fail every later resume."""
-    name, allowed = question.request.data["name"], question.request.data["allowed_decisions"]
+    name = question.request.data["name"]
+    allowed = question.request.data["allowed_decisions"]
     if not isinstance(decision, dict) or decision.get("type") not in allowed:
         raise InvalidAnswer(f'Answer with {{"type": ...}}, one of: {", ".join(allowed)}.')
-    kind, message = decision["type"], decision.get("message")
+    kind = decision["type"]
+    message = decision.get("message")
     if kind == "edit":
         action = decision.get("edited_action")
         if not isinstance(action, dict) or not isinstance(action.get("args"), dict):

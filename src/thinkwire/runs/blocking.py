@@ -39,7 +39,8 @@ class BlockingQuestion:
         check_timeout(timeout)
         self._model: type[BaseModel] | None = None
         if isinstance(schema, type) and issubclass(schema, BaseModel):
-            self._model, schema = schema, schema.model_json_schema()
+            self._model = schema
+            schema = schema.model_json_schema()
         if schema is not None:
             check_schema(schema)
         tree, span = next(iter(whereabouts().items()), (None, None))

@@ -29,7 +29,8 @@ async def give_feedback(
 
 async def _find_run(log: Log, key: str, run_id: str) -> FoldedRun:
     """From the end, since users mostly rate the latest."""
-    count, before = 1, None
+    count = 1
+    before = None
     while True:
         page = await read_page_of_runs(log, key, count, before)
         for run in page.runs:
@@ -37,4 +38,5 @@ async def _find_run(log: Log, key: str, run_id: str) -> FoldedRun:
                 return run
         if page.earlier is None:
             raise UnknownRun("This conversation has no run with that id.")
-        count, before = count * 4, page.earlier
+        count = count * 4
+        before = page.earlier

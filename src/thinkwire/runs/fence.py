@@ -39,8 +39,10 @@ class HeldLease:
 
     @property
     def may_have_lapsed(self) -> bool:
-        lease, clock = self._seen or (None, None)
-        return bool(lease and clock and not self._leases.is_sure(lease, clock))
+        if self._seen is None:
+            return False
+        lease, clock = self._seen
+        return lease is not None and not self._leases.is_sure(lease, clock)
 
     @property
     def late_write(self) -> RunnableConfig | None:

@@ -71,7 +71,8 @@ def _one_for_each_field(errors: Iterable[FieldError]) -> list[FieldError]:
 
 
 def _explained(error: jsonschema_rs.ValidationError) -> Iterator[FieldError]:
-    path, kind = list(error.instance_path), error.kind.name
+    path = list(error.instance_path)
+    kind = error.kind.name
     facts: dict[str, Any] = error.kind.as_dict()
     if facts.get("context") and kind in ("anyOf", "oneOf"):
         for cause in min(facts["context"], key=lambda branch: _distance(branch, len(path))):

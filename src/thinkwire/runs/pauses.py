@@ -30,7 +30,8 @@ def questions_for(run_id: str, interrupted: Interrupted, calls: Calls) -> list[S
             questions.append(question)
     if not questions:  # A static breakpoint.
         questions.append(new_question(run_id, "Continue?", ["Continue"], None))
-        questions[0].is_breakpoint, questions[0].dismissal_resumes = True, False
+        questions[0].is_breakpoint = True
+        questions[0].dismissal_resumes = False
     for question in questions:
         question.request.durable = True
     return questions
@@ -97,7 +98,8 @@ def _approval(
     schema: dict[str, Any] | None,
     written: Collection[str] | None = None,
 ) -> StoredQuestion:
-    name, args = action["name"], action["args"]
+    name = action["name"]
+    args = action["args"]
     shown = display_whole({k: v for k, v in args.items() if written is None or k in written})
     # The stock description spells out the raw arguments, and a custom one may quote them.
     text = str(action.get("description") or f"Allow {name}?")
@@ -118,7 +120,8 @@ def _as_the_user_gave(answer: Any, question: StoredQuestion) -> Any:
     """Undoes `_with_hidden_args`."""
     if question.request.kind != "approval" or "edited_action" not in answer:
         return answer
-    action, shown = answer["edited_action"], question.request.data["args"]
+    action = answer["edited_action"]
+    shown = question.request.data["args"]
     hidden = (question.original_args or {}).keys() - shown.keys()
     args = {key: value for key, value in action["args"].items() if key not in hidden}
     return answer | {"edited_action": action | {"args": args}}
@@ -126,7 +129,8 @@ def _as_the_user_gave(answer: Any, question: StoredQuestion) -> Any:
 
 def _with_hidden_args(edit: dict[str, Any], question: StoredQuestion) -> dict[str, Any]:
     """What middleware added to a call was never shown, so the edit can't have kept it."""
-    action, shown = edit["edited_action"], question.request.data["args"]
+    action = edit["edited_action"]
+    shown = question.request.data["args"]
     hidden = {key: value for key, value in question.original_args.items() if key not in shown}
     return edit | {"edited_action": action | {"args": action["args"] | hidden}}
 

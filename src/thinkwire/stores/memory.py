@@ -51,7 +51,8 @@ class _Channel(Struct, gc=False):
         return len(lines)
 
     def page(self, after: int, room: int) -> list[bytes]:
-        found, after = [], max(after, self.trimmed)
+        found = []
+        after = max(after, self.trimmed)
         while room > 0 and after < self.head:
             index = bisect_right(self.starts, after) - 1
             for entry in self.blocks[index].split(b"\n")[after - self.starts[index] : -1]:
@@ -66,7 +67,8 @@ class _Channel(Struct, gc=False):
         count = bisect_right(self.starts, through)
         rest = self.blocks[count - 1].split(b"\n", through - self.starts[count - 1])[-1]
         freed = sum(map(len, self.blocks[:count])) - len(rest)
-        self.blocks[:count], self.starts[:count] = [rest], [through]
+        self.blocks[:count] = [rest]
+        self.starts[:count] = [through]
         return freed
 
 

@@ -103,7 +103,8 @@ class EventStream(Response):
             await send({"type": "http.response.body", "body": b""})
 
     async def _send_frames(self, send: Send) -> None:
-        reader, encoder = self._reader, self._encoder
+        reader = self._reader
+        encoder = self._encoder
         while True:
             if self._unsent or self._beat_is_due:
                 await send(_piece(self._unsent or _HEARTBEAT))

@@ -45,7 +45,8 @@ export class TypedField implements Field {
   }
 
   read(path: Path, reading: Reading): unknown {
-    const [text, given] = [this.#text, this.#given];
+    const text = this.#text;
+    const given = this.#given;
     if (reading.omitsSecrets && isSecret(this.#schema)) return undefined;
     if (this.#isHalfPicked) reading.problems.push({ path, message: this.#form.strings.unfinished });
     const isUnreadDraft = typeof given === "string" && given !== MASK && !this.#asText;
@@ -78,7 +79,8 @@ export class TypedField implements Field {
     const onInput = ({ target }: Event) => {
       const { value, validity } = target as HTMLInputElement;
       if (value === this.#text && validity.badInput === this.#isHalfPicked) return;
-      [this.#text, this.#isHalfPicked] = [value, validity.badInput];
+      this.#text = value;
+      this.#isHalfPicked = validity.badInput;
       this.#form.onChange(place.path);
     };
     const schema = this.#schema;

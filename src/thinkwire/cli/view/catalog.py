@@ -161,7 +161,9 @@ class Catalog:
             while True:
                 page, _ = await self._log.read(Read(entry.row.id, reading.offset, PAGE_BYTES))
                 if reading.offset and page.epoch != reading.epoch:  # Deleted, and begun again.
-                    reading.offset, reading.text, reading.outcomes = 0, "", []
+                    reading.offset = 0
+                    reading.text = ""
+                    reading.outcomes = []
                     reading.scores = {}
                     continue
                 reading.epoch = page.epoch
@@ -180,7 +182,9 @@ def _entry(listing: Listing, known: _Entry | None) -> _Entry:
     )
     with suppress(ChannelDamaged):
         state = decode_state(listing.state)
-        row.status, row.title, row.outcomes = status_of(state), state.title, state.outcomes
+        row.status = status_of(state)
+        row.title = state.title
+        row.outcomes = state.outcomes
     reading = known.reading if known else _Reading()
     user = folded(row.user or "")
     return _Entry(row, listing.head, reading, user, folded(f"{name}\n{user}\n{row.title or ''}"))

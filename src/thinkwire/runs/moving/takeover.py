@@ -91,8 +91,10 @@ class Orphans:
 
     async def _continue(self, run_id: str, lease: Lease, prepare: Prepare) -> None:
         assert self._turn and lease.handover
-        turn_id, start = self._turn.run_id, self._at(self._turn.after)
-        remains, is_safe = None, False
+        turn_id = self._turn.run_id
+        start = self._at(self._turn.after)
+        remains = None
+        is_safe = False
         try:
             remains = await Remains.find(self._worker, self._key, self._graph, turn_id, start)
             # A worker that shut down knew what it had begun, and moved only if that was safe.
@@ -116,7 +118,8 @@ class Orphans:
         make_input = given(None)
         if remains.saved is None:
             make_input = given(await made.late_input()) if made.late_input else made.make_input
-        shown, unsaved = remains.shown(), remains.unsaved_texts()
+        shown = remains.shown()
+        unsaved = remains.unsaved_texts()
         tools = self._graph.repeatable_tools
         job = replace(made.job, handover=msgspec.structs.replace(handover, repeatable_tools=tools))
 

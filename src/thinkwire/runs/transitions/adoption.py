@@ -20,7 +20,8 @@ def fill_if_empty(draft: Draft, turns: Iterable[PastTurn]) -> bool:
     if draft.head or draft.is_being_deleted:
         return False
     for turn in turns:
-        run_id, message = fresh_id(), turn.message
+        run_id = fresh_id()
+        message = turn.message
         if message:
             take_title(draft.state, message)
         draft.emit(ev.RunStart(run_id=run_id, message=message, turn=not message, adopted=True))

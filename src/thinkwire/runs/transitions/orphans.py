@@ -61,7 +61,8 @@ def give_up(draft: Draft, run_id: str, *, is_stopped: bool = False) -> None:
     if not is_stopped and lease.orphaned == "shutdown":
         end.error = _SHUTDOWN
     elif not is_stopped:
-        end.status, end.error = "failed", WORKER_LOST
+        end.status = "failed"
+        end.error = WORKER_LOST
     state.last_turn = end.run_id
     draft.emit(ev.RunStart(run_id=end.run_id, resumes=run_id, turn=True))
     withdraw_questions(draft, run_id)

@@ -162,7 +162,8 @@ class AgUi(Translator):
             self.send({"type": "SUBAGENT_FINISHED", **ending})
 
     def _send_call(self, call_id: str, name: str, args: Any, agent: str | None) -> None:
-        arguments, ids = ev.encode(args).decode(), {"toolCallId": call_id, "subagentRunId": agent}
+        arguments = ev.encode(args).decode()
+        ids = {"toolCallId": call_id, "subagentRunId": agent}
         function = {"name": name, "arguments": arguments}
         call = {"id": call_id, "type": "function", "function": function}
         holder = self._keep(f"{call_id}-call", "assistant", agent, toolCalls=[call])["id"]

@@ -179,7 +179,8 @@ class AiSdk(Translator):
     def on_delta(self, step: TranslatedStep, delta: ev.Delta) -> None:
         # What a sub-agent says to its caller is no part of the reply.
         kind = "text" if type(delta) is ev.Token and not step.in_tool else "reasoning"
-        parts, part_id = self._writing[delta.step_id], f"{delta.step_id}-{kind}"
+        parts = self._writing[delta.step_id]
+        part_id = f"{delta.step_id}-{kind}"
         if part_id not in parts:
             parts[part_id] = kind
             self._add({"type": f"{kind}-start", "id": part_id}, delta.step_id)
@@ -249,7 +250,8 @@ class AiSdk(Translator):
     def on_resolved(
         self, question: ev.ClarificationRequest, resolved: ev.ClarificationResolved
     ) -> None:
-        question_id, answer = question.question_id, resolved.answer
+        question_id = question.question_id
+        answer = resolved.answer
         if question.kind != "approval":
             failure = None if resolved.outcome == "answered" else resolved.outcome
             self._add_output(question_id, answer, failure)

@@ -88,7 +88,8 @@ class Translator:
             self._chunks.append(present(chunk))
 
     def take_chunks(self) -> list[Chunk]:
-        chunks, self._chunks = self._chunks, []
+        chunks = self._chunks
+        self._chunks = []
         return chunks
 
     def take(self) -> bytes:
@@ -148,7 +149,8 @@ class Translator:
             case ev.RunEnd() if event.interrupted:
                 self.on_moving()
             case ev.RunEnd(status="paused"):
-                questions, self._pausing = self._pausing, []
+                questions = self._pausing
+                self._pausing = []
                 self._cut(questions)
             case ev.RunEnd():
                 self.end(event)
@@ -181,7 +183,8 @@ class Translator:
         step = self._steps[start.step_id] = TranslatedStep(start, parent, start.step_id, in_tool)
         # A call that needed approval is on the wire already, under its question's id.
         if isinstance(start, ev.ToolStart) and start.tool_call_id in self._approvals:
-            step.call_id, step.attempts = self._approvals.pop(start.tool_call_id), 2
+            step.call_id = self._approvals.pop(start.tool_call_id)
+            step.attempts = 2
         return step
 
     def _cut(self, questions: list[ev.ClarificationRequest]) -> None:

@@ -178,7 +178,9 @@ def _submission_in(start: _Start) -> Submission:
     sent.replaces = sent.replaces or fork
     sent.when_busy = _WHEN_BUSY.get(start.strategy)
     if sent.replaces and not messages:
-        sent.message_id, sent.replaces, sent.regenerates = sent.replaces, None, True
+        sent.message_id = sent.replaces
+        sent.replaces = None
+        sent.regenerates = True
     return sent
 
 

@@ -22,7 +22,8 @@ class Filter(Struct):
         return not {"values", "messages", "tools"}.isdisjoint(self.channels)
 
     def allows(self, event: Chunk) -> bool:
-        channel, params = event["method"].removesuffix(".requested"), event["params"]
+        channel = event["method"].removesuffix(".requested")
+        params = event["params"]
         is_named = channel == "custom" and f"custom:{params['data']['name']}" in self.channels
         return (channel in self.channels or is_named) and self.covers(params["namespace"])
 
@@ -104,8 +105,10 @@ class ThreadStream:
         return [*events[:place], *self._values(turn), *events[place:]]
 
     def _values(self, turn: Turn) -> Iterator[Chunk]:
-        changed, withdrawn = turn.changed, turn.withdrawn
-        turn.changed, turn.withdrawn = set(), {}
+        changed = turn.changed
+        withdrawn = turn.withdrawn
+        turn.changed = set()
+        turn.withdrawn = {}
         for namespace in filter(self._wanted.covers, changed):
             if "values" not in self._wanted.channels:
                 return

@@ -146,7 +146,8 @@ class Turn(Translator):
     # Steps.
 
     def on_step_start(self, step: TranslatedStep) -> None:
-        namespace, call_id = _namespace_of(step), step.call_id
+        namespace = _namespace_of(step)
+        call_id = step.call_id
         if isinstance(step.start, ev.ChainStart) and not namespace:
             self._on_node(step, "started")
         elif call := call_of(step.start):
@@ -167,7 +168,8 @@ class Turn(Translator):
             if not namespace:
                 self._on_node(step, "failed" if end.status == "error" else "completed")
         elif end.status != "paused":
-            failure, output = failure_of(end), output_of(end)
+            failure = failure_of(end)
+            output = output_of(end)
             content = failure or (output if isinstance(output, str) else ev.encode(output).decode())
             result = {"tool_call_id": step.call_id, "status": "error" if failure else "success"}
             self._keep(
@@ -202,14 +204,14 @@ class Turn(Translator):
         self, step: TranslatedStep | None, event: ev.Progress | ev.Custom | ev.RunWarning
     ) -> None:
         if isinstance(event, ev.Progress):
-            name, payload = (
-                "progress",
-                present({"text": event.text, "tool_call_id": step and step.call_id}),
-            )
+            name = "progress"
+            payload = present({"text": event.text, "tool_call_id": step and step.call_id})
         elif isinstance(event, ev.Custom):
-            name, payload = event.name, event.data
+            name = event.name
+            payload = event.data
         else:
-            name, payload = "warning", {"code": event.code, "message": event.message}
+            name = "warning"
+            payload = {"code": event.code, "message": event.message}
         self._journal.append(self._once("custom", ROOT, {"name": name, "payload": payload}))
 
     # Text.
@@ -263,7 +265,8 @@ class Turn(Translator):
     def on_text(self, reply_id: str, text: str) -> None:
         self.on_withdrawn({reply_id})
         said = self._begin_saying(reply_id, ROOT)
-        said.blocks, said.is_open = {"text": [text]}, False
+        said.blocks = {"text": [text]}
+        said.is_open = False
         self._send_whole(said)
         self.changed.add(ROOT)
 
@@ -303,7 +306,8 @@ class Turn(Translator):
         self._journal = [e for e in self._journal if not e["event_id"].endswith(question_id)]
         if not self.open_questions:
             # In a replay it is told early, and must still count as later than its question.
-            offset, self._offset = self._offset, _offset_of(resolved)
+            offset = self._offset
+            self._offset = _offset_of(resolved)
             self._lifecycle = []
             self._set_lifecycle("running")
             self._offset = offset
@@ -326,7 +330,8 @@ def interrupt_value(question: ev.ClarificationRequest) -> Chunk:
     """An approval has the form that LangChain's own middleware gives it."""
     if question.kind != "approval":
         return asked_in(question)
-    name, allowed = question.data["name"], question.data["allowed_decisions"]
+    name = question.data["name"]
+    allowed = question.data["allowed_decisions"]
     return {
         "action_requests": [
             {"name": name, "args": question.data["args"], "description": question.text}
