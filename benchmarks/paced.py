@@ -142,7 +142,7 @@ async def capacity(scale: float) -> list[Row]:
 
 
 async def capacity_tuned(scale: float) -> list[Row]:
-    return [await _capacity("tuned", "1.15", 220, scale, tuned=True)]
+    return [await _capacity("tuned", "1.15", 150, scale, tuned=True)]
 
 
 async def capacity_openai(scale: float) -> list[Row]:
@@ -161,7 +161,7 @@ async def _overload(label: str, guess: int, scale: float, **options: bool) -> Ro
 
 
 async def overload(scale: float) -> list[Row]:
-    return [await _overload("tuned", 260, scale)]
+    return [await _overload("tuned", 180, scale)]
 
 
 async def overload_openai(scale: float) -> list[Row]:

@@ -62,7 +62,7 @@ async def test_a_question_survives_a_reload_and_closes_in_every_tab(page, browse
     await say(page, "ask")
     await page.get_by_placeholder("Your answer").wait_for()
     [run] = live_runs(page.hub)
-    run.expire((await page.hub.transcript("c", user="ann")).runs[-1].questions[-1].id)
+    run.questions.expire((await page.hub.transcript("c", user="ann")).runs[-1].questions[-1].id)
     await expect(second.locator(".outcome").last).to_have_text("Expired")
     await inspect(page, "answered")
 

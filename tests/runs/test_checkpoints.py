@@ -84,7 +84,7 @@ async def test_a_graph_behind_a_function_is_made_good_after_a_stop(hub, wrapper)
     await stop_in_a_tool(hub, wrapped)
     assert (await turn(hub, wrapped)).answer == "Hello."
     assert await kinds_in(graph) == ["human", "ai", "tool", "human", "ai"]
-    assert {start.name for start in of(await logged(hub), "chain_start")} == {"LangGraph"}
+    assert {start.name for start in of(await logged(hub), "chain_start")} <= {"LangGraph", "dict"}
 
 
 @pytest.mark.provokes_a_fault

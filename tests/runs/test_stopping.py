@@ -198,7 +198,7 @@ async def test_every_race_has_one_outcome(make_hub, order, at_once):
             with suppress(QuestionClosed, UnknownQuestion):
                 accepted.append(await other.answer("c", question_id, "yes"))
         elif action == "expire":
-            live.expire(question_id)
+            live.questions.expire(question_id)
         else:
             await getattr(other, action)("c")
 

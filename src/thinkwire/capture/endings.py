@@ -11,6 +11,7 @@ WARNINGS = {
 
 # Integrations that don't set the standard field yet have only the provider's own.
 _FIELDS = ("normalized_finish_reason", "finish_reason", "stop_reason", "done_reason", "status")
+_NOT_BLOCKED = (None, 0, "BLOCKED_REASON_UNSPECIFIED")
 _CODES = {
     "length": "cut_off",
     "context_exceeded": "cut_off",
@@ -28,11 +29,13 @@ def ending_of(message: BaseMessage) -> str | None:
     if message.additional_kwargs.get("refusal"):
         return "refused"
     metadata = message.response_metadata
+    # Gemini's client calls this a filter in some versions, and nothing at all in others.
+    if (metadata.get("prompt_feedback") or {}).get("block_reason") not in _NOT_BLOCKED:
+        return "refused"
     for field in _FIELDS:
         code = _CODES.get(str(metadata.get(field)).lower())
         if code:
             return code
-    # Gemini refuses a prompt with no finish reason at all.
     if metadata and any(block["type"] == "refusal" for block in message.content_blocks):
         return "refused"
     return None

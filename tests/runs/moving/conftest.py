@@ -97,6 +97,8 @@ async def start_worker(make_hub, tmp_path, monkeypatch):
             client = await stack.enter_async_context(serving(Starlette(routes=[Mount(mount, app)])))
             client.base_url = client.base_url.join(mount)
             stack.push_async_callback(hub.aclose)
+            # Or its hub would try the store again for as long as the suite runs.
+            stack.callback(setattr, store, "is_severed", False)
             return Worker(hub, store, client, model, saver)
 
         yield start
