@@ -4,25 +4,34 @@ import asyncio
 import json
 import secrets
 import time
-from statistics import median
+from collections.abc import Sequence
+from statistics import mean, median
 
 from benchmarks.figures import Row, cpu_samples, estimate, overhead_ratio, percentile, ratio, spread
 from benchmarks.harness import Server, field, interleave, running
 from benchmarks.paced import LEAD, RATE, paced_chats
 
+_TURNS_PER_SAMPLE = 8
+"""Enough that a sample has its share of the collector's pauses."""
+
 
 async def burst(scale: float) -> list[Row]:
-    async def sample(server: Server) -> float:
+    async def turn(server: Server) -> float:
         before = await server.meter()
-        streams = [await server.turn("1000 0 0") for _ in range(8)]
-        spent = await server.meter() - before
-        return spent * 1e6 / sum(len(stream.arrivals(1000)) for stream in streams)
+        stream = await server.turn("1000 0 0")
+        return (await server.meter() - before) * 1e6 / len(stream.arrivals(1000))
+
+    def samples(turns: Sequence[float]) -> list[float]:
+        starts = range(0, len(turns), _TURNS_PER_SAMPLE)
+        return [mean(turns[start : start + _TURNS_PER_SAMPLE]) for start in starts]
 
     ours = ["thinkwire", "thinkwire-ag-ui", "thinkwire-ai-sdk", "thinkwire-use-stream"]
     async with field(
         "floor", "recipe", "astream", "langserve", "ag-ui-langgraph", *ours
     ) as servers:
-        s = cpu_samples["1,000-token burst"] = await interleave(servers, int(25 * scale), sample)
+        # Contenders alternate turn by turn, since a machine's speed can change within seconds.
+        costs = await interleave(servers, int(25 * scale) * _TURNS_PER_SAMPLE, turn)
+    s = cpu_samples["1,000-token burst"] = {name: samples(costs[name]) for name in costs}
     return [
         ("Overhead, burst: recipe / ours", "4", overhead_ratio(s, "recipe", "thinkwire")),
         ("Overhead, burst: `astream` / ours", "", overhead_ratio(s, "astream", "thinkwire")),
