@@ -1,6 +1,6 @@
 """One agent behind four React front ends, and thinkwire's own client.
 
-From the repository's root, with Node 22:
+From the repository's root, with Node 26:
 
 npm install --prefix frontend-snippet
 npm install --prefix examples/react && npm run build --prefix examples/react

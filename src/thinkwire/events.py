@@ -17,7 +17,7 @@ else:
     # A later release may add values, so the decoder takes any.
     StepStatus = RunStatus = QuestionKind = Outcome = UnqueuedReason = Interruption = str
 
-Score = Literal[1, -1]
+type Score = Literal[1, -1]
 
 
 def now_ms() -> int:
@@ -57,7 +57,7 @@ class Usage(JsonObject):
     estimated: bool = False
     """The provider reported nothing for a call, as after a stop."""
 
-    def plus(self, other: "Usage | None") -> "Usage":
+    def plus(self, other: Usage | None) -> Usage:
         if other is None:
             return self
         return Usage(

@@ -5,11 +5,9 @@ import contextvars
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-
-Steps = Generator[Future[Any], Any, None]
+type Steps = Generator[Future[Any], Any]
 """Code that yields each future that it waits for, and is sent that future's result."""
 
 
@@ -20,11 +18,11 @@ def new_future() -> Future[Any]:
     return future
 
 
-async def result_of(future: Future[T]) -> T:
+async def result_of[T](future: Future[T]) -> T:
     return future.result() if future.done() else await asyncio.wrap_future(future)
 
 
-def settle(future: Future[T], outcome: T | Exception) -> None:
+def settle[T](future: Future[T], outcome: T | Exception) -> None:
     if isinstance(outcome, Exception):
         future.set_exception(outcome)
     else:
@@ -42,7 +40,7 @@ def on_own_thread(function: Callable[[], None]) -> Future[None]:
             done.set_result(None)
 
     context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=[run], name="thinkwire-user", daemon=True).start()
+    threading.Thread(target=run, context=context, name="thinkwire-user", daemon=True).start()
     return done
 
 

@@ -80,7 +80,8 @@ class Hub:
 
     def __init__(
         self,
-        store: "str | Store | Redis | RedisCluster",
+        # Quoted, so that `inspect.signature` works though redis is not imported.
+        store: "str | Store | Redis | RedisCluster",  # noqa: UP037
         *,
         detail: Detail = "steps",
         tools: Mapping[str, ToolView] | None = None,

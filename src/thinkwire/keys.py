@@ -5,8 +5,8 @@ from collections.abc import Callable
 from urllib.parse import quote, unquote
 from uuid import UUID
 
-User = str | int | UUID | None
-ThreadNamer = Callable[[str | None, str], str | int | UUID]
+type User = str | int | UUID | None
+type ThreadNamer = Callable[[str | None, str], str | int | UUID]
 """From a user and a channel id."""
 
 _CHANNEL_ID = re.compile(r"[A-Za-z0-9_.:@-]{1,128}")

@@ -103,7 +103,7 @@ class Builder:
 async def outcome(runnable, config, sync):
     try:
         return runnable.invoke("x", config) if sync else await runnable.ainvoke("x", config)
-    except (OSError, KeyError):
+    except OSError, KeyError:
         return None
 
 

@@ -1,6 +1,7 @@
 """URLs, and what a store keeps."""
 
 import asyncio
+import inspect
 import os
 import sqlite3
 import subprocess
@@ -60,6 +61,10 @@ def test_a_missing_extra_says_what_to_install():
     assert (
         b"pip install" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
     )
+
+
+def test_the_hub_has_a_signature_though_it_names_an_extra():
+    assert "Redis" in inspect.signature(Hub).parameters["store"].annotation
 
 
 def test_an_asyncio_client_is_told_what_to_pass():

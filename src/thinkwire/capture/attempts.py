@@ -9,7 +9,7 @@ from thinkwire.ids import digest, fresh_id
 class Attempt:
     step_id: str
     call: object
-    _retryable: dict[str, list["Attempt"]]
+    _retryable: dict[str, list[Attempt]]
     _identity: str
 
     def failed(self) -> None:

@@ -123,7 +123,7 @@ class ChainSpan(Span):
         self._superstep = superstep
         return self._siblings
 
-    def _on_node_start(self, node: "ChainSpan", state: Any) -> None:
+    def _on_node_start(self, node: ChainSpan, state: Any) -> None:
         if not self.is_graph:
             self.is_graph = True
             if self.node is None and self.tool is None:

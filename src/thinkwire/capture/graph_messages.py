@@ -23,14 +23,14 @@ from thinkwire.capture.replies import Utterance
 from thinkwire.capture.spans import Span, Start, status_of
 from thinkwire.capture.speech import spoken_text
 
-Mutes = Callable[[AIMessage], bool]
+type Mutes = Callable[[AIMessage], bool]
 """Whether a message that no model of this run wrote makes no reply, being hidden or a repeat."""
 
 _GUARDRAIL_NODES = re.compile(r".*\.after_(model|agent)|post_model_hook")
 
 
 class GraphMessages:
-    def __init__(self, graph: Span, outer: "NodeMessages | None") -> None:
+    def __init__(self, graph: Span, outer: NodeMessages | None) -> None:
         """`outer` is the node of another graph that this one runs inside."""
         self.can_reply: bool = graph.parent is None or bool(outer and outer.shares_with(graph))
         self.exists = True
@@ -43,7 +43,7 @@ class GraphMessages:
         self._written_here: set[Utterance] = set()
         self._failed_attempts: dict[str | None, list[Utterance]] = {}
 
-    def start_node(self, node: Span, start: Start) -> "NodeMessages | None":
+    def start_node(self, node: Span, start: Start) -> NodeMessages | None:
         if node.name == "__start__":
             return None
         writes = NodeMessages(self, node, start, self._failed_attempts.pop(node.namespace, []))

@@ -73,7 +73,7 @@ class Invocation:
     result: Any = None
     done: bool = False
 
-    def repeats(self, other: "Invocation") -> bool:
+    def repeats(self, other: Invocation) -> bool:
         try:
             return bool(self == other)
         except Exception:  # Arrays, for one, refuse to be compared.

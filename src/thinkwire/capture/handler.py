@@ -34,7 +34,7 @@ logger = logging.getLogger("thinkwire")
 
 _RECENT_TREES = 8
 
-active_handler: ContextVar["StreamHandler | None"] = ContextVar("thinkwire_handler", default=None)
+active_handler: ContextVar[StreamHandler | None] = ContextVar("thinkwire_handler", default=None)
 """LangChain adds this handler to every call that is made while it is set."""
 register_configure_hook(active_handler, inheritable=True)
 
@@ -86,7 +86,7 @@ class StreamHandler(AsyncCallbackHandler, GraphCallbackHandler):
     def reset(self) -> None:
         self._forgiven = self.abort_exception or self._forgiven
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "StreamHandler":
+    def __deepcopy__(self, memo: dict[int, Any]) -> StreamHandler:
         return self
 
     def on_chain_start(self, serialized: Any, inputs: Any, **kwargs: Any) -> _Done:

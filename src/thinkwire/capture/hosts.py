@@ -64,16 +64,16 @@ class Host(Protocol):
 class Observer(Protocol):
     """Is told what a run's graph begins, to know what could be done again."""
 
-    def on_node(self, node: "Span", start: "Start") -> None: ...
+    def on_node(self, node: Span, start: Start) -> None: ...
 
-    def on_tool(self, tool: "Span") -> None: ...
+    def on_tool(self, tool: Span) -> None: ...
 
-    def on_effect(self, span: "Span") -> None:
+    def on_effect(self, span: Span) -> None:
         """Something is about to happen in it that can't be repeated."""
 
-    def is_model_node(self, node: "Span") -> bool: ...
+    def is_model_node(self, node: Span) -> bool: ...
 
-    def looks_repeatable(self, node: "Span") -> bool:
+    def looks_repeatable(self, node: Span) -> bool:
         """To another worker, from the checkpoint alone."""
 
     @property

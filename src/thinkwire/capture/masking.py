@@ -119,8 +119,8 @@ def unmask(edited: Any, original: Any) -> Any:
 def _unmask_items(edited: list[Any], original: list[Any]) -> list[Any]:
     """Items may have moved, and one item's secret must not land in another."""
     if len(edited) == len(original):
-        in_place = list(map(unmask, edited, original))
-        if sum(map(operator.ne, in_place, original)) <= 1 or MASK not in str(edited):
+        in_place = list(map(unmask, edited, original, strict=True))
+        if sum(map(operator.ne, in_place, original, strict=True)) <= 1 or MASK not in str(edited):
             return in_place
 
     def found(item: Any) -> Any:

@@ -115,7 +115,7 @@ class MessageList:
         return bool(messages[0] == as_message(self._items[0]))
 
     def _become(self, items: list[Any]) -> Change:
-        differences = compress(count(), map(operator.is_not, self._items, items))
+        differences = compress(count(), map(operator.is_not, self._items, items, strict=False))
         common = next(differences, min(len(self._items), len(items)))
         old = list(map(as_message, self._items[common:]))
         items[common:] = map(as_message, items[common:])
@@ -206,7 +206,7 @@ def messages_written(output: Any) -> list[Any]:
         update = output.update
         return messages_written(dict(update) if isinstance(update, list | tuple) else update)
     if isinstance(output, list | tuple) and any(isinstance(part, Command) for part in output):
-        return [message for part in output for message in messages_written(part)]
+        return [*messages_written(part) for part in output]
     written = _value_in(output)
     if isinstance(written, Overwrite):
         return [RemoveMessage(REMOVE_ALL_MESSAGES), *(written.value or ())]

@@ -112,7 +112,7 @@ def messages_in(state: Any) -> Sequence[Any]:
         state = state.update
     if isinstance(state, list):
         if state and isinstance(state[0], Command):
-            return [message for update in state for message in messages_in(update)]
+            return [*messages_in(update) for update in state]
         return state if state and isinstance(state[-1], BaseMessage) else ()
     found = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
     if isinstance(found, BaseMessage):
@@ -124,7 +124,7 @@ def as_message(item: Any) -> Any:
     """An update, or a list with no `add_messages` reducer, may hold dicts and tuples."""
     try:
         return item if isinstance(item, BaseMessage) else convert_to_messages([item])[0]
-    except (ValueError, TypeError, NotImplementedError):
+    except ValueError, TypeError, NotImplementedError:
         return item
 
 

@@ -35,7 +35,7 @@ from thinkwire.errors import TruncatedToolCall
 _latest: ContextVar[tuple[int, int]] = ContextVar("thinkwire_latest_models", default=(0, 0))
 
 
-def latest_model_call(open_spans: OpenSpans) -> "ModelSpan | None":
+def latest_model_call(open_spans: OpenSpans) -> ModelSpan | None:
     span = open_spans.by_run_id.get(_latest.get()[1])
     return span if isinstance(span, ModelSpan) else None
 
@@ -50,7 +50,7 @@ class ModelSpan(Span):
     _first_token_ms: int | None = None
     _callbacks = _chunks = 0
     _streams_alike = True
-    _wrapper: "ModelSpan | None" = None
+    _wrapper: ModelSpan | None = None
     _inner_calls = 0
     _inner_usage: ev.Usage | None = None
     _react: ReActSplitter | None = None
@@ -120,7 +120,7 @@ class ModelSpan(Span):
         self._react = ReActSplitter(write_reasoning, write_text)
         return Speech(self._react.write, write_reasoning)
 
-    def _enclosing_model(self, start: Start) -> "ModelSpan | None":
+    def _enclosing_model(self, start: Start) -> ModelSpan | None:
         """LangChain reports a model inside a model as its sibling.
 
         The caller of a model can't go on before that model's first chunk. So until then, a call

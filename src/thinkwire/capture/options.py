@@ -6,7 +6,7 @@ from typing import Any
 
 from thinkwire.capture.spans import Start
 
-Options = Mapping[str, Any]
+type Options = Mapping[str, Any]
 
 _SCHEMA_KEYS = ("input_schema", "function_declarations", "toolSpec", "parameters", "args_schema")
 _PRINTED_FORMAT = re.compile(r"[( ]format=('json'|\{)")

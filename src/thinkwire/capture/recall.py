@@ -31,7 +31,7 @@ class ShownBefore(ev.JsonObject, kw_only=True):
     question_ids: dict[str, str] = msgspec.field(default_factory=dict)
     """Those of the latest pause, by the id of their interrupt."""
 
-    def add(self, later: "ShownBefore") -> None:
+    def add(self, later: ShownBefore) -> None:
         calls = dict.fromkeys([*self.shown_calls, *later.shown_calls])
         self.shown_calls = list(calls)[-MOST_RECALLED:]
         self.texts = dict(list((self.texts | later.texts).items())[-MOST_RECALLED:])
@@ -39,7 +39,7 @@ class ShownBefore(ev.JsonObject, kw_only=True):
         self.question_ids = later.question_ids or self.question_ids
 
 
-Decision = Callable[[ShownBefore], Sequence[ev.RunEvent]]
+type Decision = Callable[[ShownBefore], Sequence[ev.RunEvent]]
 """Gives the events to write, and may edit the record. It runs again after a conflict."""
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from langgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
 
@@ -17,8 +17,6 @@ from thinkwire.capture.replies import Utterance
 from thinkwire.capture.tree import Tree
 from thinkwire.errors import RunHalted
 from thinkwire.futures import on_own_thread
-
-Started = TypeVar("Started", bound=ev.StepStart)
 
 _QUIET_TAGS = frozenset({"nostream", "langsmith:hidden"})
 
@@ -50,7 +48,7 @@ class Span:
     summaries: tuple[Future[None], ...] = ()
 
     def __init__(
-        self, tree: Tree, parent: "Span | None", key: int, owner: object, start: Start
+        self, tree: Tree, parent: Span | None, key: int, owner: object, start: Start
     ) -> None:
         self.tree = tree
         self.parent = parent
@@ -150,7 +148,7 @@ class Span:
             span = span.parent
         return span.step_id if span else None
 
-    def is_inside(self, ancestor: "Span") -> bool:
+    def is_inside(self, ancestor: Span) -> bool:
         span = self.parent
         while span and span is not ancestor:
             span = span.parent
@@ -159,7 +157,9 @@ class Span:
     def show(self, kind: type[ev.StepStart], step_id: str, **fields: Any) -> None:
         self.tree.send(self.start_event(kind, step_id, **fields))
 
-    def start_event(self, kind: type[Started], step_id: str, **fields: Any) -> Started:
+    def start_event[Started: ev.StepStart](
+        self, kind: type[Started], step_id: str, **fields: Any
+    ) -> Started:
         """Make this span a step, unless the run is halted. The caller sends the event."""
         host = self.tree.host
         self.tree.check("max_events")

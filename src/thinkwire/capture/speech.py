@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 
 from thinkwire.capture.think_tags import ThinkSplitter
 
-Block = Mapping[str, Any]
+type Block = Mapping[str, Any]
 
 _PARAGRAPH = "\n\n"
 _BETWEEN_PARAGRAPHS = ("server_tool_", "tool_call", "image", "file", "audio", "video", "refusal")

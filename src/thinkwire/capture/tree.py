@@ -104,7 +104,7 @@ class Tree:
         if overdraft := self.budget.overdraft(limit, wanted):
             self.host.halt(overdraft)
 
-    def enter(self, span: "Span") -> None:
+    def enter(self, span: Span) -> None:
         self.open_spans.by_run_id[span.key] = span
         self._running[span] = None
         if span.parent is None:
@@ -112,7 +112,7 @@ class Tree:
             self.caller = asyncio.current_task() if asyncio._get_running_loop() else None
             self.failure = None  # This may be the fallback for an attempt that failed.
 
-    def leave(self, span: "Span", error: BaseException | None = None) -> None:
+    def leave(self, span: Span, error: BaseException | None = None) -> None:
         if self.open_spans.by_run_id.get(span.key) is span:
             del self.open_spans.by_run_id[span.key]
         self._running.pop(span, None)
@@ -123,15 +123,15 @@ class Tree:
             if not self._open_roots and not self.life.has_returned:
                 self.host.on_idle()
 
-    def remember(self, key: int, span: "Span") -> None:
+    def remember(self, key: int, span: Span) -> None:
         self._closed[key] = span
         if len(self._closed) > _CLOSED_SPANS:
             self._closed.popitem(last=False)
 
-    def remembered(self, key: int) -> "Span | None":
+    def remembered(self, key: int) -> Span | None:
         return self._closed.get(key)
 
-    def close_inside(self, ancestor: "Span", status: ev.StepStatus) -> None:
+    def close_inside(self, ancestor: Span, status: ev.StepStatus) -> None:
         for span in reversed(list(self._running)):
             if span.status is None and span.is_inside(ancestor):
                 span.close(status)
@@ -143,7 +143,7 @@ class Tree:
             goes_on = span.is_resumable and isinstance(halt, TurnMoved)
             span.close("paused" if goes_on or (self.interrupted and not halt) else "cancelled")
 
-    def is_passed_on(self, chunk: object, speaker: "Span") -> bool:
+    def is_passed_on(self, chunk: object, speaker: Span) -> bool:
         """Whether a model's chunk is one that another model has just given it."""
         if chunk is self._last_chunk and speaker is not self._last_speaker:
             return True

@@ -26,7 +26,7 @@ class StreamedCalls:
         self._by_index: dict[int | None, _Fragments] = {}
 
     @classmethod
-    def of_whole(cls, message: AIMessage) -> "StreamedCalls":
+    def of_whole(cls, message: AIMessage) -> StreamedCalls:
         """For a message that was not streamed, where a call that was cut off has no arguments."""
         calls = cls()
         calls._calls = [_Fragments(c["id"]) for c in message.tool_calls[-1:] if not c["args"]]

@@ -10,7 +10,7 @@ from contextvars import Context
 from dataclasses import dataclass
 from functools import cache, partial
 from traceback import walk_tb
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
@@ -26,8 +26,6 @@ from langgraph.runtime import Runtime
 from langgraph.types import Interrupt, _interrupt_id, interrupt
 from pydantic import ValidationError
 
-T = TypeVar("T")
-
 DIRECT_RESULT_ROUTER = "route_tool_responses"
 """`create_react_agent` has a chain of this name only if one of its tools is `return_direct`."""
 
@@ -39,10 +37,10 @@ _AGENT_FACTORIES = ("langchain_create_agent", "deepagents")
 class StreamingSwitch:
     """Chat models stream, even under `invoke`, when a handler's `__class__` has these methods."""
 
-    def tap_output_iter(self, run_id: UUID, output: Iterator[T]) -> Iterator[T]:
+    def tap_output_iter[T](self, run_id: UUID, output: Iterator[T]) -> Iterator[T]:
         return output
 
-    def tap_output_aiter(self, run_id: UUID, output: AsyncIterator[T]) -> AsyncIterator[T]:
+    def tap_output_aiter[T](self, run_id: UUID, output: AsyncIterator[T]) -> AsyncIterator[T]:
         return output
 
 

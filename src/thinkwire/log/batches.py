@@ -66,13 +66,13 @@ class Batch(Struct, gc=False):
         ends = (entry for entry in self.entries if entry.startswith(_RUN_END))
         return [end for end in map(ev.decode, ends) if isinstance(end, ev.RunEnd)]
 
-    def through(self, offset: int) -> "Batch":
+    def through(self, offset: int) -> Batch:
         """The part of it that ends there."""
         after = self.head - len(self.entries)
         kept = self.entries[: max(offset - after, 0)]
         return Batch(self.epoch, after + len(kept), kept)
 
-    def without_deltas(self) -> "Batch":
+    def without_deltas(self) -> Batch:
         entries = [BLANK if entry.startswith(_DELTAS) else entry for entry in self.entries]
         return Batch(self.epoch, self.head, entries)
 

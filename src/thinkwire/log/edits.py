@@ -134,7 +134,7 @@ class Edit:
             waited_for.set_exception(doubt)
 
 
-Operation = Append | Edit
+type Operation = Append | Edit
 
 
 class Plan:

@@ -19,9 +19,9 @@ _MOST_WAITING = 100_000
 _FLUSH_SECONDS = 5
 _POLL_SECONDS = 0.5
 
-OnStored = Callable[[ev.Event, str], object]
+type OnStored = Callable[[ev.Event, str], object]
 """Takes an event and its channel's key. It may return something to await."""
-_Waiting = SimpleQueue[tuple[str, Batch] | threading.Event]
+type _Waiting = SimpleQueue[tuple[str, Batch] | threading.Event]
 
 
 class EventHook:

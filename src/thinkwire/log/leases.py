@@ -14,7 +14,7 @@ class Moment:
     wall: float
 
     @classmethod
-    def now(cls) -> "Moment":
+    def now(cls) -> Moment:
         return cls(time.monotonic(), time.time())
 
     def elapsed(self) -> float:

@@ -10,7 +10,7 @@ from thinkwire.log.log import Log
 from thinkwire.log.state import State, decode_state
 from thinkwire.stores.contract import Listing
 
-Status = Literal["idle", "running", "waiting", "lost", "damaged"]
+type Status = Literal["idle", "running", "waiting", "lost", "damaged"]
 
 _LARGEST_PAGE = 200
 

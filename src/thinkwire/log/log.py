@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from thinkwire import metrics
 from thinkwire.errors import StoreUnavailable
@@ -21,9 +21,7 @@ from thinkwire.log.replica import Replica
 from thinkwire.log.state import State, decode_state
 from thinkwire.stores.contract import Listing, Page, Read, Store, folder_of
 
-T = TypeVar("T")
-
-LostRunPolicy = Callable[["Log", str, Sequence[str]], Steps]
+type LostRunPolicy = Callable[[Log, str, Sequence[str]], Steps]
 """Closes a channel's runs whose leases have lapsed."""
 
 
@@ -53,7 +51,7 @@ class Log:
     def replica(self, key: str) -> Replica:
         return self.flusher.replicas.get(key)
 
-    def edit(
+    def edit[T](
         self,
         key: str,
         apply: Callable[[Draft], T] | None,
@@ -69,7 +67,7 @@ class Log:
         self.wake(replica)
         return future
 
-    async def request(
+    async def request[T](
         self, key: str, apply: Callable[[Draft], T], kind: EditKind = EditKind.REQUEST
     ) -> T:
         return await result_of(self.edit(key, apply, kind))

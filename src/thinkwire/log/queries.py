@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from thinkwire.errors import ChannelDamaged, StoreUnavailable
 from thinkwire.futures import new_future, settle
@@ -15,8 +15,6 @@ from thinkwire.log.registry import Registry
 from thinkwire.log.state import State, decode_state
 from thinkwire.log.wakeups import wake
 from thinkwire.stores.contract import Connection, Failure, Page, Read, Store
-
-T = TypeVar("T")
 
 _SMALL_READS = 256
 _PAGE_READS = 64
@@ -59,7 +57,7 @@ class Queries(Link):
         self.start()
         return future
 
-    def call(self, function: Callable[[Connection], T]) -> Future[T]:
+    def call[T](self, function: Callable[[Connection], T]) -> Future[T]:
         """For what can't be batched: a list or a blob. One such call goes with each round."""
         future: Future[T] = new_future()
         self._calls.append((function, future))
@@ -124,7 +122,7 @@ class Queries(Link):
             if not isinstance(page, Page):
                 raise page
             state = decode_state(page.state)
-        except (ChannelDamaged, StoreUnavailable):
+        except ChannelDamaged, StoreUnavailable:
             feed.read_again_within(0)
             return None, State()
         for lease in state.runs.values():

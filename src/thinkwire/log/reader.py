@@ -43,7 +43,7 @@ class Reader:
         self._seen_revision = 0
         self._wakeup = Wakeup()
 
-    def __enter__(self) -> "Reader":
+    def __enter__(self) -> Reader:
         if self._feed.subscribe(self._wakeup):
             self._log.refresh_feed(self._feed.key)
         return self

@@ -3,14 +3,11 @@
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 from thinkwire.log import timers
 
-T = TypeVar("T")
 
-
-class Registry(Generic[T]):
+class Registry[T]:
     """While it has any items, it hands them all to `sweep` every `interval` seconds."""
 
     def __init__(

@@ -45,7 +45,7 @@ class Surroundings(Protocol):
     leases: Leases
     retention: Retention
 
-    def wake(self, replica: "Replica") -> None:
+    def wake(self, replica: Replica) -> None:
         """Give the replica another round."""
 
     def refresh_feed(self, key: str) -> None: ...

@@ -42,7 +42,7 @@ class Handover(ev.JsonObject):
     crashes: int = 0
     progress: Progress = msgspec.field(default_factory=Progress)
 
-    def is_for(self, app: "Handover | None") -> bool:
+    def is_for(self, app: Handover | None) -> bool:
         return app is not None and (self.mount, self.agent) == (app.mount, app.agent)
 
 

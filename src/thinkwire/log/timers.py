@@ -19,7 +19,7 @@ class Timer:
         self.due = due
         self.callback: Callable[[], object] | None = callback
 
-    def __lt__(self, other: "Timer") -> bool:
+    def __lt__(self, other: Timer) -> bool:
         return self.due < other.due
 
     def cancel(self) -> None:
@@ -72,7 +72,7 @@ _timers = _Timers()
 call_later = _timers.call_later
 
 
-def call_with_lock(lock: "threading.RLock", callback: Callable[[], object]) -> None:
+def call_with_lock(lock: threading.RLock, callback: Callable[[], object]) -> None:
     """Run a callback as soon as a lock is free. Waiting for it would hold up every other timer."""
 
     def attempt() -> None:

@@ -6,14 +6,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 from thinkwire import events as ev
 from thinkwire.log.edits import Append, Draft
 from thinkwire.log.log import Log
 from thinkwire.log.pacer import Pacer
-
-T = TypeVar("T")
 
 OUTAGE_BYTES = 8 * 2**20
 """What a run may queue while the store takes no writes: hours of a model's output."""
@@ -56,7 +53,7 @@ class Writer:
             # Steps come in flurries, and a write for each would cost more than it shows.
             self._hold(time.monotonic() + self._pacer.window.seconds)
 
-    def edit(self, apply: Callable[[Draft], T]) -> Future[T]:
+    def edit[T](self, apply: Callable[[Draft], T]) -> Future[T]:
         """Queue an edit of the channel's state, after all that has been sent."""
         with self._lock:
             self._queue_held_text()

@@ -18,7 +18,7 @@ from thinkwire.runs.pauses import resume_command
 from thinkwire.runs.turns import Begun, given, start_turn
 from thinkwire.runs.worker import Worker
 
-MakeJob = Callable[[], Awaitable[Job]]
+type MakeJob = Callable[[], Awaitable[Job]]
 
 
 async def take_answer(

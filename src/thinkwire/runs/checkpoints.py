@@ -16,7 +16,7 @@ from thinkwire.capture.messages import as_message, messages_in, trailing_results
 from thinkwire.capture.speech import spoken_text
 from thinkwire.runs.runnables import checkpointer_of, entry_of
 
-Corrections = Mapping[str, str | None]
+type Corrections = Mapping[str, str | None]
 
 _NO_RESULT = "This call was interrupted, and has no result. It may have taken effect all the same."
 

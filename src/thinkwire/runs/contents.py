@@ -9,7 +9,7 @@ from thinkwire.errors import ChannelDamaged
 from thinkwire.log.files import read_pieces
 from thinkwire.log.log import Log
 
-Content = str | list[Any]
+type Content = str | list[Any]
 """A string, unless it has files that are not text."""
 
 _TEXT_SUBTYPES = ("json", "xml", "yaml", "x-yaml", "toml", "sql", "javascript", "x-sh", "x-ndjson")

@@ -25,8 +25,8 @@ async def export_channel(log: Log, key: str, channel: ChannelInfo) -> dict[str, 
 
 async def _contents(log: Log, key: str) -> dict[str, Any]:
     transcript = await read_transcript(log, key)
-    attached = [file for run in transcript.runs for file in run.files()]
-    attached += [file for message in transcript.queued for file in message.files or ()]
+    attached = [*run.files() for run in transcript.runs]
+    attached += [*(message.files or ()) for message in transcript.queued]
     data = {
         run.id: (await stored_message(log, key, run.id, run.message)).data
         for run in transcript.runs

@@ -92,7 +92,7 @@ class FencedSaver:
     def __reduce_ex__(self, protocol: Any) -> Any:
         return FencedSaver, (self._saver, self._lease)
 
-    def with_allowlist(self, types: Any) -> "FencedSaver":
+    def with_allowlist(self, types: Any) -> FencedSaver:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _saver=self._saver.with_allowlist(types))
         return twin

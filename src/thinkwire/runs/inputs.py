@@ -11,7 +11,7 @@ from langgraph.pregel import Pregel
 from thinkwire.runs.contents import Content
 from thinkwire.runs.runnables import checkpointer_of, entry_of
 
-Shape = Callable[[list[BaseMessage], Content], Any]
+type Shape = Callable[[list[BaseMessage], Content], Any]
 """From the earlier messages and the new one's content to the input."""
 
 

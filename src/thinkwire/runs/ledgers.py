@@ -60,7 +60,9 @@ class Ledgers:
     async def _tidy(self, ledger: str) -> None:
         """Drop the files that have expired, and forget those that are no longer unsent."""
         uploads = (await self._log.state(ledger)).uploads
-        settled = await asyncio.gather(*map(self._is_settled, uploads, uploads.values()))
+        settled = await asyncio.gather(
+            *map(self._is_settled, uploads, uploads.values(), strict=True)
+        )
         file_ids = [file_id for file_id, is_done in zip(uploads, settled, strict=True) if is_done]
         await self._log.request(ledger, partial(transitions.remove_from_ledger, file_ids=file_ids))
 

@@ -33,7 +33,7 @@ logger = logging.getLogger("thinkwire")
 _THIS_PROCESS = fresh_id()
 
 
-Repair = Callable[[dict[str, Any]], Any]
+type Repair = Callable[[dict[str, Any]], Any]
 """From a graph's input to one that also puts its thread right."""
 
 

@@ -26,8 +26,8 @@ from thinkwire.runs.turns import Begun, InLine, MakeInput, given, start_turn
 from thinkwire.runs.worker import Worker
 from thinkwire.stores.contract import Blob, Read
 
-WhenBusy = Literal["reject", "queue", "interrupt"]
-LateInput = Callable[[], Awaitable[Any]]
+type WhenBusy = Literal["reject", "queue", "interrupt"]
+type LateInput = Callable[[], Awaitable[Any]]
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,6 @@ def making_room(is_under_a_loop: bool) -> Iterator[None]:
     try:
         with pool._shutdown_lock:
             pool._max_workers += 1
-            # Python 3.11 counts threads as idle that are not, and would then start none.
-            while pool._idle_semaphore.acquire(blocking=False):
-                pass
             pool._adjust_thread_count()
         yield
     finally:

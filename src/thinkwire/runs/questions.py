@@ -57,5 +57,5 @@ def _in_shape(answer: Any, shown: Any) -> Any:
             for key, item in answer.items()
         }
     if isinstance(answer, list):
-        return list(map(_in_shape, answer, repeat(MASK) if shown == MASK else shown))
+        return list(map(_in_shape, answer, repeat(MASK) if shown == MASK else shown, strict=False))
     return answer if answer is None or answer == "" or isinstance(answer, bool) else shown

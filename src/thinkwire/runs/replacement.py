@@ -40,9 +40,9 @@ class Replacement:
 
     async def plan(self) -> transitions.Rewind:
         kept_files = {file.id for run in self._kept for file in run.files()}
-        files = [file for turn in self.turns for file in turn.files()]
+        files = [*turn.files() for turn in self.turns]
         return transitions.Rewind(
-            run_ids=[run_id for turn in self.turns for run_id in turn.ids],
+            run_ids=[*turn.ids for turn in self.turns],
             model_steps=[
                 step.id for turn in self.turns for step in turn.steps if step.kind == "llm"
             ],

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from thinkwire import events as ev
 from thinkwire.capture.attachments import Attachment
@@ -34,8 +34,6 @@ from thinkwire.runs.outcomes import end_event, ending_of
 from thinkwire.runs.stopwatch import Stopwatch
 from thinkwire.runs.waiting import WaitingQuestions
 from thinkwire.runs.worker import Worker
-
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.005
 _LEASE_NEWS_SECONDS = 5
@@ -144,7 +142,7 @@ class LiveRun:
         self._chance = new_future()
         return self._chance
 
-    def edit(self, apply: Callable[[Draft], T]) -> Future[T]:
+    def edit[T](self, apply: Callable[[Draft], T]) -> Future[T]:
         return self._outlet.edit(apply)
 
     def leave_out(self) -> None:

@@ -8,7 +8,7 @@ from langchain_core.runnables import Runnable, RunnableSequence, RunnableWithFal
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
-Saver = BaseCheckpointSaver[Any]
+type Saver = BaseCheckpointSaver[Any]
 
 
 def entry_of(runnable: object) -> Any:

@@ -14,7 +14,7 @@ from thinkwire.errors import InvalidAnswer
 from thinkwire.events import FieldError
 from thinkwire.runs.field_errors import schema_errors
 
-Schema = dict[str, Any]
+type Schema = dict[str, Any]
 
 # Plain patterns match in linear time. Those that look around get this many steps back.
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=10_000)
@@ -121,7 +121,7 @@ def _branches(schemas: Iterable[Any], root: Schema) -> list[Schema]:
         schema = waiting.pop()
         if isinstance(schema, dict) and id(schema) not in found:
             found[id(schema)] = schema
-            waiting += [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
+            waiting += [*schema.get(key, ()) for key in ("anyOf", "oneOf", "allOf")]
             waiting += [schema.get("then"), schema.get("else"), _target(schema.get("$ref"), root)]
     return list(found.values())
 

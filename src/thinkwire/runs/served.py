@@ -54,7 +54,7 @@ class Arguments:
     """Whether the client would find a turn that has moved to another worker."""
 
 
-CallHooks = Callable[[TurnMessage], Awaitable[Arguments]]
+type CallHooks = Callable[[TurnMessage], Awaitable[Arguments]]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from thinkwire import events as ev
 from thinkwire.capture import upstream
@@ -26,15 +26,13 @@ from thinkwire.runs.rewinding import tagged_mark
 from thinkwire.runs.run import LiveRun, Source
 from thinkwire.runs.worker import Worker
 
-T = TypeVar("T")
-
 logger = logging.getLogger("thinkwire")
 
 _STOP_SECONDS = 30
 """How long a request waits for a turn to stop, on top of a dead worker's lease."""
 _NEVER_BEGAN = "The conversation was stopped before this message could begin."
 
-MakeInput = Callable[[str], Awaitable[Any]]
+type MakeInput = Callable[[str], Awaitable[Any]]
 """From the turn's run id to its agent's input."""
 
 
@@ -46,7 +44,7 @@ class Begun:
     make_input: MakeInput
 
 
-Begin = Callable[[Draft, str], "Begun | InLine | None"]
+type Begin = Callable[[Draft, str], Begun | InLine | None]
 """The edit that begins a turn with this run id, puts it in line, or decides that there is none."""
 
 
@@ -112,7 +110,7 @@ async def start_turn(
     return run
 
 
-def _signed(live: LiveRun, job: Job, begin: Callable[[Draft, str], T], draft: Draft) -> T:
+def _signed[T](live: LiveRun, job: Job, begin: Callable[[Draft, str], T], draft: Draft) -> T:
     """Make the edit, and say on the lease that it takes who holds it and who else could."""
     outcome = begin(draft, live.id)
     if outcome:

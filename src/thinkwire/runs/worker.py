@@ -62,7 +62,7 @@ class Worker:
         self._drains = 0
 
     @property
-    def runs(self) -> "list[LiveRun]":
+    def runs(self) -> list[LiveRun]:
         return list(self._runs)
 
     @property
@@ -81,7 +81,7 @@ class Worker:
     def outlet(self, key: str, run_id: str) -> RunOutlet:
         return RunOutlet(self.log, self._pacer, key, run_id)
 
-    def admit(self, run: "LiveRun", max_turns_per_user: int | None = None) -> None:
+    def admit(self, run: LiveRun, max_turns_per_user: int | None = None) -> None:
         """Count a run as live, or raise `TooManyTurns`."""
         with self._lock:
             if run.is_turn:
@@ -91,7 +91,7 @@ class Worker:
             self._runs.add(run)
         servers.close_at_exit(self)
 
-    def remove(self, run: "LiveRun") -> None:
+    def remove(self, run: LiveRun) -> None:
         with self._lock:
             if run.is_turn and run in self._runs:
                 self._count_turn(folder_of(run.key), -1)

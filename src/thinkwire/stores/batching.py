@@ -1,15 +1,11 @@
 """What the SQL stores share: a batch is one statement, which fails whole."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from thinkwire.stores.contract import Failure
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def isolating_failures(
+def isolating_failures[Item, Result](
     run: Callable[[Sequence[Item]], Sequence[Result]],
     batch: Sequence[Item],
     as_failure: Callable[[Exception], Failure | None],
@@ -23,4 +19,4 @@ def isolating_failures(
             raise
         if len(batch) == 1:
             return [failure]
-    return [result for item in batch for result in isolating_failures(run, [item], as_failure)]
+    return [*isolating_failures(run, [item], as_failure) for item in batch]

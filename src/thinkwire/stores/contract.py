@@ -17,7 +17,7 @@ FORMAT = 2
 
 WATCH_SECONDS = 60
 
-OnChange = Callable[[str | None], None]
+type OnChange = Callable[[str | None], None]
 """Takes a channel's name, or `None` for "any may have changed". Must not block."""
 
 Failure = ChannelDamaged | StoreUnavailable

@@ -116,7 +116,7 @@ class MemoryStore:
         self._next_sweep = 0.0
         self._connections: list[_Connection] = []
 
-    def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
+    def connect(self, hub_id: str, on_change: OnChange) -> _Connection:
         connection = _Connection(self, hub_id, on_change)
         with self._lock:
             self._connections.append(connection)

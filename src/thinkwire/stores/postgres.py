@@ -41,7 +41,7 @@ class PostgresStore:
         self._read_only = read_only
         self._settings = settings_in(url)
 
-    def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
+    def connect(self, hub_id: str, on_change: OnChange) -> _Connection:
         return _Connection(self._settings, hub_id, None if self._read_only else on_change)
 
 

@@ -1,7 +1,7 @@
 """From the URLs that people have to a connection that never hangs."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 try:
     import psycopg
@@ -13,8 +13,7 @@ except ImportError:
         "`postgres` extra."
     ) from None
 
-T = TypeVar("T")
-Settings = dict[str, Any]
+type Settings = dict[str, Any]
 
 _CALL_SECONDS = 5
 _DEFAULTS = {"connect_timeout": 3, "fallback_application_name": "thinkwire"}
@@ -51,10 +50,10 @@ class Database(psycopg.Connection[tuple[Any, ...]]):
     """Each statement is a transaction, and leaves nothing behind, as PgBouncer requires."""
 
     @classmethod
-    def open(cls, settings: Settings) -> "Database":
+    def open(cls, settings: Settings) -> Database:
         return cls.connect(autocommit=True, prepare_threshold=None, **settings)
 
-    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+    def wait[T](self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         """psycopg would wait for ever for a server that has stopped answering."""
         if timeout is not None:
             return super().wait(gen, interval, timeout)

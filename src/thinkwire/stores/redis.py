@@ -33,7 +33,7 @@ except ImportError:
         "A Redis store needs redis-py: pip install 'redis[hiredis]', or thinkwire's `redis` extra."
     ) from None
 
-Command = tuple[object, ...]
+type Command = tuple[object, ...]
 
 _PARTS = ("record", "log", "marks", "peers", "blobs")
 _TIMEOUT_SECONDS = 2
@@ -48,7 +48,7 @@ class RedisStore:
     blocking = True
 
     def __init__(
-        self, client: "str | redis.Redis | redis.RedisCluster", *, prefix: str = "thinkwire:"
+        self, client: str | redis.Redis | redis.RedisCluster, *, prefix: str = "thinkwire:"
     ) -> None:
         if "{" in prefix or "}" in prefix:
             raise ValueError("The prefix can't hold braces, which choose a key's Cluster slot.")
@@ -68,7 +68,7 @@ class RedisStore:
             )
         self._client = client
 
-    def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
+    def connect(self, hub_id: str, on_change: OnChange) -> _Connection:
         return _Connection(self._client, self._prefix, hub_id, on_change, self._owns_client)
 
 

@@ -105,7 +105,7 @@ class SQLiteStore:
                 f"Can't write to {self.path}: allow it and its folder, or use another."
             )
 
-    def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
+    def connect(self, hub_id: str, on_change: OnChange) -> _Connection:
         try:
             return _Connection(self.path, hub_id, None if self._read_only else on_change)
         except sqlite3.Error as error:
@@ -114,7 +114,7 @@ class SQLiteStore:
 
 
 def _script(name: str) -> str:
-    return (files(__package__) / name).read_text(encoding="utf-8")
+    return (files(__package__) / name).read_text()
 
 
 def _json(value: object) -> str:

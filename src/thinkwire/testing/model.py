@@ -15,10 +15,10 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import Field, SkipValidation
 
-Piece = str | ToolCall | AIMessageChunk | BaseException | float
+type Piece = str | ToolCall | AIMessageChunk | BaseException | float
 """A token, a tool call, a raw chunk, an error to raise, or seconds to wait."""
-Reply = Piece | AIMessage | Sequence[Piece]
-Script = Sequence[Reply] | Callable[[list[BaseMessage]], Reply]
+type Reply = Piece | AIMessage | Sequence[Piece]
+type Script = Sequence[Reply] | Callable[[list[BaseMessage]], Reply]
 
 _WORD = re.compile(r"\s*\S+|\s+")
 

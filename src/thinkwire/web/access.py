@@ -18,8 +18,8 @@ from thinkwire.web.bodies import ChatRequest
 from thinkwire.web.refusals import Refusal
 
 Action = Literal["read", "send", "answer", "cancel", "delete"]
-UserHook = Callable[[Request], User | Awaitable[User]]
-AuthorizeHook = Callable[[Request, str, Action], bool | Awaitable[bool]]
+type UserHook = Callable[[Request], User | Awaitable[User]]
+type AuthorizeHook = Callable[[Request, str, Action], bool | Awaitable[bool]]
 
 _COOKIE = "thinkwire_session"
 _COOKIE_VALUE = re.compile(r"[\w-]{43}", re.ASCII)

@@ -15,7 +15,7 @@ from thinkwire.web.access import Access, Grant, call_hook, check_hook
 from thinkwire.web.bodies import BODY_BYTES
 from thinkwire.web.refusals import Refusal
 
-TurnHook = Callable[[Request, str, str], Any]
+type TurnHook = Callable[[Request, str, str], Any]
 
 MOST_FILES = 10
 _LONGEST_MESSAGE_ID = 256

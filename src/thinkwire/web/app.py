@@ -31,7 +31,7 @@ from thinkwire.web.protocols.langgraph.routes import LangGraphRoutes
 from thinkwire.web.protocols.routes import ProtocolRoutes
 from thinkwire.web.refusals import Refusal, refuse
 
-Endpoint = Callable[[ChatRequest], Awaitable[Response]]
+type Endpoint = Callable[[ChatRequest], Awaitable[Response]]
 
 _BUNDLES = ("thinkwire.js", "client.js", "highlight.js", "typeset.js", "maths.woff2")
 _MESSAGE_BYTES = 3 * BODY_BYTES

@@ -1,13 +1,11 @@
 """Reading a request's JSON, once and within a limit, for the routes and for the app's hooks."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
 from thinkwire.web.refusals import Refusal
-
-T = TypeVar("T")
 
 BODY_BYTES = 2**20
 """A pasted book chapter fits."""
@@ -24,7 +22,7 @@ class ChatRequest(Request):
         media_type = self.headers.get("content-type", "").partition(";")[0]
         return self.method in ("POST", "PATCH") and media_type.strip().lower() == "application/json"
 
-    def without_body(self) -> "ChatRequest":
+    def without_body(self) -> ChatRequest:
         """A copy with a `state` of its own, for the hooks of a message that came before it."""
         copy = ChatRequest({**self.scope, "state": dict(self.scope.get("state", {}))})
         copy._json_body = b""
@@ -38,7 +36,7 @@ class ChatRequest(Request):
     async def json(self) -> Any:
         return _decode(await self.body(), Any)
 
-    async def parse(self, shape: type[T]) -> T:
+    async def parse[T](self, shape: type[T]) -> T:
         # A form can't send this type, so another site's page has to pass a CORS preflight first.
         if not self.is_json:
             raise Refusal(415, "not_json", "Send the header Content-Type: application/json.")

@@ -4,6 +4,7 @@ import json
 
 from langchain_core.language_models import BaseChatModel
 from starlette.applications import Starlette
+lazy from langchain.chat_models import init_chat_model
 
 from thinkwire import Hub, ToolView
 from thinkwire.cli.chat import local_chat
@@ -20,13 +21,6 @@ _SCRIPTED = "The model is scripted; the graph, the search and the question are r
 
 
 def _real_model(name: str) -> BaseChatModel:
-    try:
-        from langchain.chat_models import init_chat_model
-    except ImportError:
-        package = f"langchain[{name.partition(':')[0].replace('_', '-')}]"
-        raise ValueError(
-            f"--model needs LangChain's integration: pip install '{package}'"
-        ) from None
     try:
         model: BaseChatModel = init_chat_model(name)
     except Exception as error:

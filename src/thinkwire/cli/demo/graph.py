@@ -14,7 +14,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from thinkwire import ask_user
 from thinkwire.cli.demo.knowledge import VERSIONS, HelpCenter
 
-Graph = CompiledStateGraph[Any, Any, Any, Any]
+type Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 _RESEARCH = (
     "You research support requests for Larkspur VPN. Search the docs and list the versions, then "

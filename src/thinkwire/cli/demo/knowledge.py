@@ -23,7 +23,7 @@ def _stems(text: str) -> set[str]:
 def _articles() -> list[Document]:
     found = []
     for path in sorted((files(__package__) / "articles").iterdir(), key=lambda path: path.name):
-        title, _, body = path.read_text(encoding="utf-8").partition("\n")
+        title, _, body = path.read_text().partition("\n")
         metadata = {"title": title.removeprefix("# "), "source": path.name}
         found.append(Document(body.strip(), metadata=metadata))
     return found

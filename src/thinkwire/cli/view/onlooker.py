@@ -18,7 +18,7 @@ class Onlooker:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def connect(self, hub_id: str, on_change: OnChange) -> "_Connection":
+    def connect(self, hub_id: str, on_change: OnChange) -> _Connection:
         return _Connection(self._store.connect(hub_id, on_change), on_change)
 
 

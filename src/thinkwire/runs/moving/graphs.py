@@ -13,7 +13,7 @@ from thinkwire.capture import upstream
 from thinkwire.ids import digest
 from thinkwire.runs.runnables import entry_of, has_lasting_checkpointer
 
-Path = tuple[str, ...]
+type Path = tuple[str, ...]
 """A node's name, after those of the nodes that it is inside."""
 
 

@@ -31,7 +31,7 @@ class Remains:
     @classmethod
     async def find(
         cls, worker: Worker, key: str, graph: GraphMap, turn_id: str, after: Position
-    ) -> "Remains | None":
+    ) -> Remains | None:
         if not graph.can_move:
             return None
         fold = Fold()
@@ -80,7 +80,7 @@ class Remains:
         for reply in self.turn.replies:
             if reply.step_id not in unsaved:
                 texts[digest(reply.text)] = ShownText(reply.step_id, reply.id)
-        calls = [call for step in steps for call in step.tool_calls or ()]
+        calls = [*(step.tool_calls or ()) for step in steps]
         shown_calls = [call.id for call in calls if call.id and call.args is not None]
         return ShownBefore(shown_calls=shown_calls, texts=texts)
 

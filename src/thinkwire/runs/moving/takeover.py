@@ -37,7 +37,7 @@ class Prepared:
     late_input: LateInput | None
 
 
-Prepare = Callable[[TurnMessage], Awaitable[Prepared]]
+type Prepare = Callable[[TurnMessage], Awaitable[Prepared]]
 
 
 class Orphans:
@@ -60,7 +60,7 @@ class Orphans:
         }
 
     @classmethod
-    async def find(cls, worker: Worker, key: str, graph: GraphMap, app: Handover) -> "Orphans":
+    async def find(cls, worker: Worker, key: str, graph: GraphMap, app: Handover) -> Orphans:
         return cls(worker, key, graph, app, *await worker.log.read_settled(Read(key)))
 
     def __bool__(self) -> bool:
@@ -75,7 +75,7 @@ class Orphans:
                     await self._take_over_queued(run_id, lease, prepare)
                 elif not only_queued:
                     await self._continue(run_id, lease, prepare)
-            except (TooManyTurns, StoreUnavailable, ChannelDamaged):
+            except TooManyTurns, StoreUnavailable, ChannelDamaged:
                 return  # They go on waiting.
             except Exception:
                 logger.exception("A turn whose worker has gone could not be continued.")

@@ -27,7 +27,7 @@ def rewind(draft: Draft, plan: Rewind) -> None:
     drop_all_pauses(draft)
     for content_id in (*plan.run_ids, *plan.model_steps):
         void(draft, content_id)
-    wanted = {file_id for place in state.places().values() for file_id in place.file_ids}
+    wanted = {*place.file_ids for place in state.places().values()}
     for file in plan.files:
         if file.id and file.id in wanted:
             state.unsent[file.id] = file.size or 0  # Until that message begins.

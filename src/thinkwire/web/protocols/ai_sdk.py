@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from types import MappingProxyType
 from typing import Any
 
 import msgspec
@@ -33,7 +32,7 @@ _OWN_FIELDS = ("id", "messages", "trigger", "messageId")
 _ASK = "ask_user"
 """The client-side tool that stands for every question but an approval."""
 
-_Entry = tuple[str | None, dict[str, Any]]
+type _Entry = tuple[str | None, dict[str, Any]]
 """A chunk, with the model call or reply whose content it is."""
 
 
@@ -94,7 +93,7 @@ class AiSdk(Translator):
     send again without what is taken back.
     """
 
-    headers = MappingProxyType({"x-vercel-ai-ui-message-stream": "v1"})
+    headers = frozendict({"x-vercel-ai-ui-message-stream": "v1"})
 
     def __init__(self) -> None:
         super().__init__()

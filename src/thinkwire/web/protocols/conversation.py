@@ -2,17 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Generic, TypeVar
 
 from thinkwire import events as ev
 from thinkwire.web.protocols.translator import Chunk, Translator
 
-Turn = TypeVar("Turn", bound=Translator)
-
 _EVENTS_AT_A_STRETCH = 2000
 
 
-class Conversation(Generic[Turn]):
+class Conversation[Turn: Translator]:
     def __init__(self, new_translator: Callable[[], Turn], files_url: str) -> None:
         self.turns: list[Turn] = []
         self._new_translator = new_translator
@@ -37,7 +34,7 @@ class Conversation(Generic[Turn]):
             self.turns[-1].feed(event)
 
     def history(self) -> list[Chunk]:
-        return [message for turn in self.turns for message in turn.history()]
+        return [*turn.history() for turn in self.turns]
 
 
 def closed_questions(events: list[ev.Event]) -> dict[str, ev.ClarificationResolved]:

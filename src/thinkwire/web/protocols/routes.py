@@ -15,7 +15,7 @@ from thinkwire.web.bodies import ChatRequest
 from thinkwire.web.channels import ChannelRoutes
 from thinkwire.web.protocols import ag_ui_requests, ai_sdk
 from thinkwire.web.protocols.ag_ui import AgUi
-from thinkwire.web.protocols.conversation import Conversation, Turn, closed_questions
+from thinkwire.web.protocols.conversation import Conversation, closed_questions
 from thinkwire.web.protocols.submissions import Submission
 from thinkwire.web.protocols.submitting import ReadAnswer, Submitter, files_url
 from thinkwire.web.protocols.translator import Translator
@@ -90,7 +90,9 @@ class ProtocolRoutes:
             return Response(status_code=204)
         return await self._stream(replace(grant, reconnects=False), ai_sdk.AiSdk())
 
-    async def _conversation(self, grant: Grant, new: Callable[[], Turn]) -> Conversation[Turn]:
+    async def _conversation[Turn: Translator](
+        self, grant: Grant, new: Callable[[], Turn]
+    ) -> Conversation[Turn]:
         conversation = Conversation(new, files_url(grant))
         reader = self._hub.reader(grant.channel_id, user=grant.user, after=None)
         await conversation.read(reader.backlog())

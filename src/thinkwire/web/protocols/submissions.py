@@ -133,7 +133,7 @@ def unrounded(edited: Any, original: Any) -> Any:
     if isinstance(edited, dict) and isinstance(original, dict):
         return {key: unrounded(value, original.get(key)) for key, value in edited.items()}
     if isinstance(edited, list) and isinstance(original, list):
-        return list(map(unrounded, edited, chain(original, repeat(None))))
+        return list(map(unrounded, edited, chain(original, repeat(None)), strict=False))
     is_long = isinstance(original, int) and abs(original) > 2**53
     is_echo = (
         is_long

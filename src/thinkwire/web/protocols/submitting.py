@@ -22,7 +22,7 @@ _BODY_BYTES = 16 * 2**20
 """These clients send the whole conversation with every request."""
 _BODY_BYTES_WITH_FILES = 64 * 2**20
 
-ReadAnswer = Callable[[ev.ClarificationRequest, Any], Any]
+type ReadAnswer = Callable[[ev.ClarificationRequest, Any], Any]
 
 
 def files_url(grant: Grant) -> str:

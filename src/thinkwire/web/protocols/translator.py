@@ -6,14 +6,13 @@ that was answered. That works because every id and every cut follows from the ev
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import Any
 
 import msgspec
 
 from thinkwire import events as ev
 
-Chunk = dict[str, Any]
+type Chunk = dict[str, Any]
 
 _GONE = ev.Error("channel_reset", "The conversation was deleted or lost while this was running.")
 _LEFT_OUT = "The assistant won't remember this message."
@@ -28,7 +27,7 @@ _FINISH_REASONS = {
 @dataclass(slots=True)
 class TranslatedStep:
     start: ev.StepStart
-    parent: "TranslatedStep | None"
+    parent: TranslatedStep | None
     call_id: str
     """On the wire. Not the provider's, which may repeat."""
     in_tool: bool
@@ -39,7 +38,7 @@ class TranslatedStep:
 class Translator:
     """Subclasses write their protocol in the `on_*` hooks. No I/O."""
 
-    headers: Mapping[str, str] = MappingProxyType({})
+    headers: Mapping[str, str] = frozendict()
     ends_at_questions = True
 
     def __init__(self) -> None:

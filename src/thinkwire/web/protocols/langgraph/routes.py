@@ -58,7 +58,7 @@ class _Start(Struct):
 class _Response(Struct):
     interrupt_id: str | None = None
     response: Raw = Raw()
-    responses: "list[_Response] | None" = None
+    responses: list[_Response] | None = None
     update: Any = None
     goto: Any = None
 

@@ -16,7 +16,7 @@ from thinkwire.web.protocols.translator import (
     present,
 )
 
-Namespace = tuple[str, ...]
+type Namespace = tuple[str, ...]
 """Empty for the conversation itself. What happens inside a tool has that tool's."""
 ROOT: Namespace = ()
 
