@@ -23,7 +23,7 @@ from benchmarks import (
 from benchmarks.figures import Row, cpu_samples, spread, table
 from benchmarks.harness import CORES
 
-Measure = Callable[[float], Awaitable[list[Row]]]
+type Measure = Callable[[float], Awaitable[list[Row]]]
 
 SECTIONS: dict[tuple[str, ...], list[Measure]] = {
     ("Measure", "Target", "Result"): [

@@ -1,7 +1,6 @@
 """Beside Aegra, the peer whose turns also outlive a restart. Both checkpoint to Postgres."""
 
 import json
-import os
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,7 +10,7 @@ import psutil
 
 from benchmarks import workload
 from benchmarks.figures import Row, ratio, spread
-from benchmarks.harness import Server, field, interleave, warmed_up
+from benchmarks.harness import NO_PEER_PYTHON, PEER_PYTHON, Server, field, interleave, warmed_up
 from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 from tests.support.servers import free_port, process
@@ -38,9 +37,8 @@ async def _aegra(python: str) -> AsyncIterator[Server]:
 
 
 async def aegra(scale: float) -> list[Row]:
-    python = os.environ.get("AEGRA_PYTHON")
-    if not python:
-        return [("Aegra", "", "Set `AEGRA_PYTHON` to a Python with `aegra-api` and `langchain`")]
+    if not PEER_PYTHON:
+        return [("Aegra", "", NO_PEER_PYTHON)]
 
     async def milliseconds(server: Server, tokens: int, turns: int) -> float:
         before = sum(psutil.Process(server.pid).cpu_times()[:2])
@@ -49,7 +47,7 @@ async def aegra(scale: float) -> list[Row]:
         return (sum(psutil.Process(server.pid).cpu_times()[:2]) - before) * 1000 / turns
 
     rounds = int(9 * scale)
-    async with field(_OURS) as ours, _aegra(python) as theirs:
+    async with field(_OURS) as ours, _aegra(PEER_PYTHON) as theirs:
         servers = {"aegra": theirs, **ours}
         # A turn of 1,000 tokens takes as many milliseconds as a token takes microseconds.
         tokens = await interleave(servers, rounds, lambda server: milliseconds(server, 1000, 4))

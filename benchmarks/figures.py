@@ -5,9 +5,9 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from statistics import median
 
-Samples = Mapping[str, Sequence[float]]
+type Samples = Mapping[str, Sequence[float]]
 """By contender. Samples at the same index were taken one after the other, in one round."""
-Row = tuple[str, str, str]
+type Row = tuple[str, str, str]
 Action = Callable[[], Awaitable[object]]
 
 cpu_samples: dict[str, Samples] = {}

@@ -23,6 +23,10 @@ from tests.support.postgres import PostgresServer
 from tests.support.redis import RedisServer
 from tests.support.servers import free_port, process
 
+PEER_PYTHON = os.environ.get("PEER_PYTHON")
+"""For the peers that can't be installed beside us."""
+NO_PEER_PYTHON = "Set `PEER_PYTHON` to a Python 3.14 that has the dependency group `peers`"
+
 CORES = sorted(os.sched_getaffinity(0))
 _WITH_CHANNELS = ("thinkwire", "thinkwire-postgres", "thinkwire-channels", "recipe-channels")
 _LAST_FRAME = (b"-lifecycle-completed", b'"run_end"', b"RUN_FINISHED", b"[DONE]")
@@ -61,7 +65,7 @@ class Exchange(asyncio.Protocol):
     def body(self) -> bytes:
         return b"".join(piece for _, piece in self.pieces)
 
-    async def finish(self) -> "Exchange":
+    async def finish(self) -> Exchange:
         async with asyncio.timeout(180):
             await self.ended.wait()
             # The marker may have come before the rest of its frame.
@@ -97,7 +101,7 @@ def _text_in(line: bytes) -> str | None:
     return event.get("text") or event.get("delta") if is_text else None
 
 
-Send = Callable[[str], Awaitable[Exchange]]
+type Send = Callable[[str], Awaitable[Exchange]]
 
 
 @dataclass
@@ -190,7 +194,8 @@ async def running(
 ) -> AsyncIterator[Server]:
     """A warmed-up contender, with the first core to itself."""
     port = free_port()
-    command = [sys.executable, "-m", "benchmarks.contenders", name, port, store]
+    python = PEER_PYTHON if name == "ag-ui-langgraph" else sys.executable
+    command = [python, "-m", "benchmarks.contenders", name, port, store]
     async with provider() as url:
         with process(command, port, {"BENCHMARK_PROVIDER": url if openai else ""}) as child:
             server = await warmed_up(name, port, child.pid)

@@ -5,10 +5,11 @@ import json
 import secrets
 import time
 from collections.abc import Sequence
+from itertools import batched
 from statistics import mean, median
 
 from benchmarks.figures import Row, cpu_samples, estimate, overhead_ratio, percentile, ratio, spread
-from benchmarks.harness import Server, field, interleave, running
+from benchmarks.harness import NO_PEER_PYTHON, PEER_PYTHON, Server, field, interleave, running
 from benchmarks.paced import LEAD, RATE, paced_chats
 
 _TURNS_PER_SAMPLE = 8
@@ -22,22 +23,24 @@ async def burst(scale: float) -> list[Row]:
         return (await server.meter() - before) * 1e6 / len(stream.arrivals(1000))
 
     def samples(turns: Sequence[float]) -> list[float]:
-        starts = range(0, len(turns), _TURNS_PER_SAMPLE)
-        return [mean(turns[start : start + _TURNS_PER_SAMPLE]) for start in starts]
+        return list(map(mean, batched(turns, _TURNS_PER_SAMPLE, strict=True)))
 
     ours = ["thinkwire", "thinkwire-ag-ui", "thinkwire-ai-sdk", "thinkwire-use-stream"]
-    async with field(
-        "floor", "recipe", "astream", "langserve", "ag-ui-langgraph", *ours
-    ) as servers:
+    peers = ["recipe", "astream", "langserve", *(["ag-ui-langgraph"] if PEER_PYTHON else [])]
+    async with field("floor", *peers, *ours) as servers:
         # Contenders alternate turn by turn, since a machine's speed can change within seconds.
         costs = await interleave(servers, int(25 * scale) * _TURNS_PER_SAMPLE, turn)
     s = cpu_samples["1,000-token burst"] = {name: samples(costs[name]) for name in costs}
+
+    def ag_ui_langgraph_over(name: str) -> str:
+        return ratio(s, "ag-ui-langgraph", name) if PEER_PYTHON else NO_PEER_PYTHON
+
     return [
         ("Overhead, burst: recipe / ours", "4", overhead_ratio(s, "recipe", "thinkwire")),
         ("Overhead, burst: `astream` / ours", "", overhead_ratio(s, "astream", "thinkwire")),
         ("Total CPU, burst: LangServe / ours", "2", ratio(s, "langserve", "thinkwire")),
-        ("Total CPU, burst: ag-ui-langgraph / ours", "2", ratio(s, "ag-ui-langgraph", "thinkwire")),
-        ("The same, through our `/ag-ui`", "2", ratio(s, "ag-ui-langgraph", "thinkwire-ag-ui")),
+        ("Total CPU, burst: ag-ui-langgraph / ours", "2", ag_ui_langgraph_over("thinkwire")),
+        ("The same, through our `/ag-ui`", "2", ag_ui_langgraph_over("thinkwire-ag-ui")),
         *(
             (
                 f"Total CPU, burst: `{route}` / our own routes",
