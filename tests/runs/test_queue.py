@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -10,6 +11,7 @@ from tests.support.chats import chatting, obedient_model
 from tests.support.logs import arrival, eventually, live_runs, logged, of
 from tests.support.servers import client_for, send, uvicorn_process
 from thinkwire import Guardrails
+from thinkwire.log.edits import Plan
 
 pytestmark = pytest.mark.near_and_far
 
@@ -58,7 +60,11 @@ async def test_an_interruption_goes_before_the_queue(hub):
         assert chat.prompt == ["hang", "HANG", "now", "NOW", "later"]
 
 
-async def test_interruptions_that_race_all_arrive_and_the_last_one_runs(hub):
+@pytest.mark.parametrize("lag", [0, 0.02])
+async def test_interruptions_that_race_all_arrive_and_the_last_one_runs(hub, lag, monkeypatch):
+    # With a lag, a turn hears that it must stop before it hears that it has begun.
+    tell = Plan.tell_outcomes
+    monkeypatch.setattr(Plan, "tell_outcomes", lambda plan: (time.sleep(lag), tell(plan)))
     async with chatting(hub, InMemorySaver()) as chat:
         await chat.say("hang")
         racing = (chat.post(f"hang {n}", when_busy="interrupt") for n in range(4))
@@ -106,6 +112,11 @@ async def test_a_queue_that_its_app_has_left_for_good_says_so_and_blocks_nothing
             await send(client, "count 1", id="m", when_busy="queue")
         worker.send_signal(ending)
         await arrival(hub, "run_end")
+
+    async def is_orphaned():
+        return (await hub._log.state("c")).orphans()
+
+    await eventually(is_orphaned)  # The message's lease is younger than the turn's.
     async with chatting(hub) as chat:
         await chat.say("first")
         unqueued = await arrival(hub, "unqueued")

@@ -212,15 +212,25 @@ def _on_done(
 ) -> None:
     exception = asyncio.CancelledError() if task.cancelled() else task.exception()
     if live.found is None:
-        is_refusal = isinstance(exception, Exception)
-        if is_refusal and not live.life.halt_reason:
-            fault = None if isinstance(exception, CannotRewind | ChannelBusy) else exception
-            logger.warning("A message could not begin: %s", exception, exc_info=fault)
-        with suppress(InvalidStateError):
-            has_begun.set_exception(exception if is_refusal else ChannelBusy(_NEVER_BEGAN))
+        _refuse(live, has_begun, exception)
         live.halt(RunCancelled())
     live.finish(exception, intact_thread=None if exception else task.result())
     thread = live.worker.saved_thread(live.key, job.runnable)
     if thread and live.lease.late_write:
         undo = undo_late_write(live.worker.log, live.key, thread, live.lease.late_write)
         live.worker.start_chore(undo)
+
+
+def _refuse(live: LiveRun, has_begun: Future[None], exception: BaseException | None) -> None:
+    def tell_request(refusal: Exception) -> None:
+        with suppress(InvalidStateError):
+            has_begun.set_exception(refusal)
+
+    if isinstance(exception, Exception):
+        if not live.life.halt_reason:
+            fault = None if isinstance(exception, CannotRewind | ChannelBusy) else exception
+            logger.warning("A message could not begin: %s", exception, exc_info=fault)
+        tell_request(exception)
+    else:
+        # The edit that begins it may be under way. By its end, the request has heard of that.
+        live.ended.add_done_callback(lambda _: tell_request(ChannelBusy(_NEVER_BEGAN)))
