@@ -56,7 +56,7 @@ def invalid(errors: list[FieldError]) -> InvalidAnswer:
 
 
 def schema_errors(errors: Iterable[jsonschema_rs.ValidationError]) -> list[FieldError]:
-    return _one_for_each_field(*_explained(error) for error in errors)
+    return _one_for_each_field([*_explained(error) for error in errors])
 
 
 def model_errors(error: pydantic.ValidationError, answer: Any) -> list[FieldError]:

@@ -222,7 +222,7 @@ def _on_done(
 
 
 def _refuse(live: LiveRun, has_begun: Future[None], exception: BaseException | None) -> None:
-    def tell_request(refusal: Exception) -> None:
+    def fail_request(refusal: Exception) -> None:
         with suppress(InvalidStateError):
             has_begun.set_exception(refusal)
 
@@ -230,7 +230,7 @@ def _refuse(live: LiveRun, has_begun: Future[None], exception: BaseException | N
         if not live.life.halt_reason:
             fault = None if isinstance(exception, CannotRewind | ChannelBusy) else exception
             logger.warning("A message could not begin: %s", exception, exc_info=fault)
-        tell_request(exception)
+        fail_request(exception)
     else:
-        # The edit that begins it may be under way. By its end, the request has heard of that.
-        live.ended.add_done_callback(lambda _: tell_request(ChannelBusy(_NEVER_BEGAN)))
+        # The store may be taking its beginning right now. If so, the request succeeds first.
+        live.ended.add_done_callback(lambda _: fail_request(ChannelBusy(_NEVER_BEGAN)))

@@ -3,7 +3,7 @@
 from thinkwire.testing.model import Reply, ScriptedChatModel, call
 from thinkwire.testing.rules import check_rules
 
-# Only it needs pytest and Hypothesis, so `import *` leaves it out too.
+# Lazy, and not in `__all__`, since nothing else here needs pytest and Hypothesis.
 lazy from thinkwire.testing.stores import StoreContract as StoreContract
 
 __all__ = ["Reply", "ScriptedChatModel", "call", "check_rules"]
