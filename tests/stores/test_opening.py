@@ -6,6 +6,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+import threading
 
 import pytest
 import redis.asyncio
@@ -15,6 +16,7 @@ from langgraph.types import interrupt
 from tests.support.agents import HI, agent, pipeline
 from tests.support.logs import eventually, stored_bytes
 from thinkwire import Hub, StoreUnavailable, emit
+from thinkwire.log import pacer
 from thinkwire.stores import MemoryStore, open_store
 
 
@@ -103,6 +105,19 @@ async def test_memory_evicts_the_longest_idle_channels_and_no_others(make_hub):
         name for name in ("live", "paused", "idle", "c0", "c9") if await stored_bytes(hub, name)
     ]
     assert kept == ["live", "paused", "c9"]
+
+
+async def test_a_closed_hub_stays_closed(make_hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(pacer, "QUIET_WINDOW", pacer.BUSY_WINDOW)  # So a tick follows the closing.
+    before = set(threading.enumerate())
+    async with make_hub(f"sqlite:///{tmp_path}/chat.db") as hub:
+        await (await hub.start("c", agent(["ok"]), HI)).wait()
+    await asyncio.sleep(3 * pacer.BUSY_WINDOW)
+
+    def started():
+        return {thread.name for thread in set(threading.enumerate()) - before}
+
+    await eventually(lambda: not started() & {"thinkwire-writes", "thinkwire-sqlite"}, seconds=5)
 
 
 async def test_the_write_ahead_log_stays_small(make_hub, tmp_path):

@@ -60,9 +60,10 @@ class Link(ABC):
     def start(self) -> None:
         """Start on what is queued. Never waits, for I/O or for another thread."""
         if self._store.blocking:
-            wake = self._wake_thread or self._start_thread()
-            if not wake.is_set():
-                wake.set()
+            if self._has_work():
+                wake = self._wake_thread or self._start_thread()
+                if not wake.is_set():
+                    wake.set()
             return
         # A thread that is in a round already will see our work when it checks again.
         while self._has_work() and self._round_lock.acquire(blocking=False):

@@ -91,7 +91,9 @@ class Writer:
         with self._lock:
             self._is_holding = False
             self._queue_held_text()
-        self._log.flusher.schedule(self._replica)
+        # An edit may have taken it all along, and an empty round would reopen a closed store.
+        if self._replica.has_unwritten:
+            self._log.flusher.schedule(self._replica)
 
     def _queue_held_text(self) -> None:
         for buffer in self._buffers:
