@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -41,17 +41,31 @@ def _uvicorn(server: Any) -> Server:
 
 def _hypercorn() -> Server | None:
     """Its workers get no signal, and all that they know is in one function's variables."""
-    if "hypercorn" not in sys.modules:
+    names = _variables_of_running("worker_serve") if "hypercorn" in sys.modules else {}
+    if "context" not in names:
         return None
-    frames = filter(None, (getattr(t.get_coro(), "cr_frame", None) for t in asyncio.all_tasks()))
-    names: dict[str, Any] = next(
-        (f.f_locals for f in frames if f.f_code.co_name == "worker_serve"), {}
-    )
-    tasks = names.get("server_tasks")
-    if tasks is None:
-        return None
-    # One of the tasks is ours, and each of the others is a connection.
-    return Server(names["context"].terminated.is_set, lambda: len(tasks) > 1, tasks)
+    stopping = names["context"].terminated
+    announce = stopping.set
+    closings: list[asyncio.Task[None]] = []
+    server = Server(stopping.is_set, lambda: not all(closing.done() for closing in closings))
+
+    async def announce_and_wait() -> None:
+        """Hypercorn cuts every connection as soon as this returns."""
+        await announce()
+        for listener in names["servers"]:
+            # Begun first, since uvloop's `wait_closed` returns at once after `close`.
+            closings.append(asyncio.create_task(listener.wait_closed(), eager_start=True))
+            listener.close()
+        await asyncio.wait(server.awaited_tasks, timeout=names["config"].graceful_timeout)
+
+    stopping.set = announce_and_wait
+    return server
+
+
+def _variables_of_running(coroutine: str) -> Mapping[str, Any]:
+    graphs = filter(None, map(asyncio.capture_call_graph, asyncio.all_tasks()))
+    frames = (entry.frame for graph in graphs for entry in graph.call_stack)
+    return next((frame.f_locals for frame in frames if frame.f_code.co_name == coroutine), {})
 
 
 def _granian() -> Server | None:
