@@ -20,6 +20,7 @@ from tests.support.providers import completion, openai, provider
 from tests.support.servers import listening, send, serving
 from thinkwire import (
     ChannelBusy,
+    Guardrails,
     QuestionClosed,
     RunCancelled,
     UnknownQuestion,
@@ -151,6 +152,17 @@ async def test_a_turn_stopped_before_its_first_step_still_ends(hub):
     run = await hub.start("c", agent(endless()), HI)
     await hub.cancel("c")
     assert (await run.wait()).status == "cancelled"
+
+
+async def test_a_turn_is_stopped_in_its_first_step_on_a_loop_with_eager_tasks(make_hub):
+    async def busy_then_idle(_):
+        time.sleep(0.4)
+        await asyncio.sleep(60)
+
+    asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)  # As hypercorn does.
+    hub = make_hub(guardrails=Guardrails(max_duration=0.1))
+    run = await hub.start("c", RunnableLambda(busy_then_idle), HI)
+    assert (await asyncio.wait_for(run.wait(), 10)).error.code == "max_duration"
 
 
 async def test_delete_erases_the_log_and_the_thread_for_good(hub):

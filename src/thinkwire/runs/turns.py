@@ -162,7 +162,9 @@ def _launch(
     context = contextvars.copy_context()
     upstream.leave_enclosing_run(context)
     context.run(active_handler.set, run.handler)
-    task = asyncio.create_task(_work(live, run, job, first_chance, has_begun), context=context)
+    work = _work(live, run, job, first_chance, has_begun)
+    # Never eager, whatever the host's loop prefers: a halt before `attach` would cancel nothing.
+    task = asyncio.create_task(work, context=context, eager_start=False)
     # Not `finally`, which a task skips if it is cancelled before its first step.
     task.add_done_callback(partial(_on_done, live, job, has_begun))
     live.attach(task)

@@ -60,7 +60,9 @@ def _watch_server() -> weakref.WeakSet[Closable] | None:
     if identity not in _by_server:
         closables = _by_server[identity] = weakref.WeakSet()
         if server := find():
-            task = asyncio.create_task(_drain_on_exit(server, closables), context=Context())
+            watching = _drain_on_exit(server, closables)
+            # Never eager, or a server that is already stopping would find nothing to drain yet.
+            task = asyncio.create_task(watching, context=Context(), eager_start=False)
             server.awaited_tasks.add(task)
             task.add_done_callback(server.awaited_tasks.discard)
     return _by_server[identity]
