@@ -2,15 +2,19 @@ import asyncio
 import signal
 import subprocess
 import sys
+from contextlib import asynccontextmanager
 
+import hypercorn.asyncio
 import pytest
 import uvicorn
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from tests.support.agents import HI, agent, pipeline
 from tests.support.logs import arrival, eventually, logged
-from tests.support.servers import client_for, free_port, listening, process, send
+from tests.support.servers import client_for, free_port, listening, listens, process, send
 from thinkwire import allow_all, create_app
 from thinkwire.testing import check_rules
 
@@ -95,3 +99,27 @@ async def test_a_hub_outlives_a_server_that_a_test_starts_and_stops(hub):
             assert (await arrival(hub, "run_end", nth=nth)).status == "completed"
         server.should_exit = True
         await serving
+
+
+async def test_hypercorn_that_a_program_starts_drains_a_hub_that_the_lifespan_used(make_hub):
+    hub = make_hub(grace=0.1)
+
+    @asynccontextmanager
+    async def lifespan(_):
+        await hub.start("c", agent([["a", 60]]), HI)
+        yield
+
+    chat = create_app(hub, agent([]), authorize=allow_all)
+    app = Starlette(routes=[Mount("/", chat)], lifespan=lifespan)
+    port, stop = free_port(), asyncio.Event()
+    config = hypercorn.Config.from_mapping(bind=f"127.0.0.1:{port}", graceful_timeout=60)
+    serving = asyncio.create_task(hypercorn.asyncio.serve(app, config, shutdown_trigger=stop.wait))
+    await eventually(lambda: listens(port))
+    async with (
+        client_for(f"http://127.0.0.1:{port}") as client,
+        listening(client, params={"after": "0"}) as stream,
+    ):
+        await stream.until("token")
+        stop.set()
+        assert (await stream.until("run_end")).error.code == "shutdown"
+        await asyncio.wait_for(serving, 10)
