@@ -142,7 +142,8 @@ class Deploys(Shop):
             await asyncio.sleep(2)
             await self.fleet.replace(port, signal.SIGTERM)
             self.counts["restarts"] += 1
-            if time.monotonic() > ends_at:
+            # In a short soak, every restart so far may have found its worker idle.
+            if time.monotonic() > ends_at and self.counts["moves after shutdown"]:
                 return
 
 
