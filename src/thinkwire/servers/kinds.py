@@ -63,7 +63,9 @@ def _hypercorn() -> Server | None:
 
 
 def _variables_of_running(coroutine: str) -> Mapping[str, Any]:
-    graphs = filter(None, map(asyncio.capture_call_graph, asyncio.all_tasks()))
+    # Our own task's graph would hold these frames in a cycle, and with them the whole request.
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    graphs = filter(None, map(asyncio.capture_call_graph, others))
     frames = (entry.frame for graph in graphs for entry in graph.call_stack)
     return next((frame.f_locals for frame in frames if frame.f_code.co_name == coroutine), {})
 
