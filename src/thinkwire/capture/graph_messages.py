@@ -85,6 +85,8 @@ class GraphMessages:
         self._failed_attempts[namespace] = said
 
     def _take(self, change: Change, mutes: Mutes) -> None:
+        for message, message_id in change.given_ids:
+            self._tree.replies.note_id(message, message_id)
         fresh = [message for message in change.unsure if self._tree.replies.is_fresh(message)]
         if change.retraction:
             self._retract(change.retraction, mutes, fresh)
