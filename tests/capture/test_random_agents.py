@@ -201,9 +201,6 @@ def test_a_turns_replies_are_the_ai_messages_that_it_added_and_may_show(plans):
             assert (run.status, run.answer) == ("completed", texts[-1] if texts else None)
             shown = [text for text in texts if "hidden" not in text or text == run.answer]
             replies = said(run)
-            if "hidden" in str(plans) and "called" in str(plans):
-                # What code wrote is hidden too, in a node that made a hidden call.
-                shown = [text for text in shown if "code" not in text or text in replies]
             assert sorted(replies) == sorted(shown)
             assert replies == shown or "side by side" in str(plans)
         assert "MARK" not in wire(await logged(hub))
