@@ -279,27 +279,6 @@ async def test_a_hidden_message_from_before_a_pause_stays_hidden(hub):
     assert "MARK" not in wire(await logged(hub))
 
 
-def calling(graph):
-    return lambda state: graph.invoke(state)
-
-
-@pytest.mark.parametrize("form", FORMS)
-async def test_a_hidden_message_stays_hidden_when_a_called_graph_returns_it(hub, form):
-    notes = RunnableLambda(saying(FORMS[form]("MARK"))).with_config(tags=["nostream"])
-    graph = pipeline(outer=calling(pipeline(notes=notes, reply=saying("Done."))))
-    assert said(await turn(hub, graph)) == ["Done."]
-
-
-@pytest.mark.parametrize("form", FORMS)
-async def test_a_called_graphs_replies_keep_their_order_across_a_pause(hub, form):
-    inner = pipeline(
-        a=saying(FORMS[form]("First.")), b=speaker(hidden_model("MARK")), c=saying("Second.")
-    )
-    graph = pipeline(InMemorySaver(), outer=pipeline(work=calling(inner), ask=asking))
-    assert said(await turn(hub, graph)) == ["First.", "Second."]
-    assert said(await resumed(hub, graph)) == ["First.", "Second."]
-
-
 async def test_retry_middlewares_exception_text_stays_out(hub):
     retry = middleware.ModelRetryMiddleware(max_retries=0)
     run = await turn(

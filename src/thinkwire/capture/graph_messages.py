@@ -85,8 +85,6 @@ class GraphMessages:
         self._failed_attempts[namespace] = said
 
     def _take(self, change: Change, mutes: Mutes) -> None:
-        for message, message_id in change.given_ids:
-            self._tree.replies.note_id(message, message_id)
         fresh = [message for message in change.unsure if self._tree.replies.is_fresh(message)]
         if change.retraction:
             self._retract(change.retraction, mutes, fresh)
@@ -122,6 +120,8 @@ class GraphMessages:
     def _add(self, message: AIMessage, *, is_muted: bool) -> None:
         utterance = self._tree.replies.utterance_for(message, is_muted=is_muted)
         self._written_here.add(utterance)
+        if self._outer and not (utterance.by_model or utterance.is_hidden):
+            self._outer.note_showable(utterance.text)
         if self.can_reply and not upstream.is_hand_back(message):
             self._tree.replies.say(utterance)
             if self._outer:
@@ -147,6 +147,7 @@ class NodeMessages:
         self._has_begun = False
         self._given: list[Any] = []
         self._model_outputs: list[Utterance] = []
+        self._showable: set[str] = set()
 
     def look_from_inside(self, *, is_first_child: bool) -> None:
         """Only the context of a node's children says what the node and its graph are."""
@@ -169,6 +170,10 @@ class NodeMessages:
 
     def note_said(self, utterance: Utterance) -> None:
         self._said.append(utterance)
+
+    def note_showable(self, text: str) -> None:
+        """Code in an inner graph wrote it, unhidden. Kept as text, since a tuple has no id."""
+        self._showable.add(text)
 
     def on_inner_start(self, messages: Sequence[Any]) -> None:
         """A graph inside this node has these messages to begin with."""
@@ -196,7 +201,7 @@ class NodeMessages:
 
         def mutes(message: AIMessage) -> bool:
             return (
-                _is_muted_in(self._node, message)
+                (_is_muted_in(self._node, message) and spoken_text(message) not in self._showable)
                 or self._is_speaking_subgraph  # Its own nodes have spoken.
                 or message.id in given_ids
                 or (is_hand_off and replies.has_said(spoken_text(message)))

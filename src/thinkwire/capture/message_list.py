@@ -6,7 +6,7 @@ applied here as `add_messages` would, and the next whole list corrects that for 
 
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress, count, takewhile
 from typing import Any
 
@@ -34,8 +34,6 @@ class Change:
     unsure: list[AIMessage] = field(default_factory=list)
     """These may be old. They are new only if a model has just written them."""
     retraction: Retraction | None = None
-    given_ids: list[tuple[AIMessage, str]] = field(default_factory=list)
-    """Those that were written with none, as a tuple is, each with the one that it has now."""
 
 
 class MessageList:
@@ -69,7 +67,7 @@ class MessageList:
         change = self._become(list(items))
         if not self._is_whole:
             self._is_whole = True
-            return replace(change, added=[], unsure=change.unsure + change.added)
+            return Change([], change.unsure + change.added, change.retraction)
         return change
 
     def update(self, written: Sequence[Any]) -> Change:
@@ -81,7 +79,7 @@ class MessageList:
         ending = {id(message) for message in takewhile(_is_ai, reversed(messages))}
         added = [message for message in change.added if id(message) in ending]
         earlier = [message for message in change.added if id(message) not in ending]
-        return replace(change, added=added, unsure=change.unsure + earlier)
+        return Change(added, change.unsure + earlier, change.retraction)
 
     def _merged(self, messages: list[Any]) -> list[Any]:
         items = list(self._items)
@@ -129,8 +127,6 @@ class MessageList:
                 change.added.append(after)
             elif before is not after:
                 change.unsure.append(after)
-            if before and after.id and not before.id:
-                change.given_ids.append((before, after.id))
         newest = self._newest
         if newest:
             successor: AIMessage | None = newest

@@ -91,13 +91,6 @@ class Replies:
         if not in_tool:
             self._latest_by_model = utterance
 
-    def note_id(self, message: AIMessage, message_id: str) -> None:
-        """A reducer has made a copy with an id, by which an outer graph will know it."""
-        known = next((u for u in reversed(self._recent) if u.message is message), None)
-        if known:
-            known.message = message.model_copy(update={"id": message_id})
-            self._by_id[message_id] = known
-
     def is_fresh(self, message: AIMessage) -> bool:
         """Whether a model has just written it, and no list of messages has had it yet."""
         known = self._by_id.get(message.id or "")
