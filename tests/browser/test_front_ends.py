@@ -175,6 +175,34 @@ async def test_a_tool_with_sources_a_question_an_approval_and_a_file(ui):
     await ui.is_the_same_after_a_reload()
 
 
+SLOW_REPLAY = """
+    const realFetch = fetch;
+    const late = { start: () => new Promise((resolve) => setTimeout(resolve, 2000)) };
+    window.fetch = async (url, options) => {
+        const response = await realFetch(url, options);
+        if (!String(url).includes("/stream") || !response.body) return response;
+        return new Response(response.body.pipeThrough(new TransformStream(late)), response);
+    };
+"""
+
+
+@pytest.mark.parametrize("ui", ["assistant-ui", "use-chat"], indirect=True)
+@pytest.mark.parametrize(
+    ("text", "choice", "result"), [("ask", "Coffee", "Coffee"), ("pay", "Approve", "Paid 3 euros.")]
+)
+async def test_an_answer_right_after_a_reload_is_not_lost_to_a_slow_replay(
+    ui, text, choice, result
+):
+    await ui.say(text)
+    await button(ui.page, choice).wait_for()
+    await ui.page.add_init_script(SLOW_REPLAY)
+    await ui.page.reload()
+    await button(ui.page, choice).wait_for()
+    await asyncio.sleep(0.5)  # By now a replay would have its headers, but not its body.
+    await button(ui.page, choice).click()
+    await ui.sees(f"Result: {result}")
+
+
 async def test_retry_edit_and_regenerate(ui):
     await ui.say("one")
     await ui.sees("You said: one")
