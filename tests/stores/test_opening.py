@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 import redis.asyncio
@@ -133,3 +134,36 @@ def test_a_sqlite_that_is_too_old_is_named_at_the_start(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
     with pytest.raises(ValueError, match=r"SQLite 3\.25 or later"):
         Hub(f"sqlite:///{tmp_path}/chat.db")
+
+
+async def test_a_write_during_the_closing_is_stored_and_leaves_no_connection_open(
+    make_hub, tmp_path
+):
+    url = f"sqlite:///{tmp_path}/chat.db"
+    store, connected, late_writes, begun = open_store(url), set(), [], []
+    connect = store.connect
+
+    def connect_and_count(*arguments):
+        connection = connect(*arguments)
+        close = connection.close
+
+        def write_and_close():
+            while late_writes:
+                begun.append(asyncio.create_task(late_writes.pop(), eager_start=True))
+                time.sleep(0.1)  # The writing thread is now waiting for its turn.
+            close()
+            connected.remove(connection)
+
+        connection.close = write_and_close
+        connected.add(connection)
+        return connection
+
+    store.connect = connect_and_count
+    hub = make_hub(store)
+    await (await make_hub(url).start("c", agent(["ok"]), HI, user="ann")).wait()
+    await hub.rename("c", "Early", user="ann")
+    late_writes.append(hub.rename("c", "Late", user="ann"))
+    hub.close()
+    await asyncio.gather(*begun)
+    await eventually(lambda: not connected, seconds=5)
+    assert (await make_hub(url).channels(user="ann")).channels[0].title == "Late"

@@ -105,7 +105,10 @@ class Link(ABC):
             wake.clear()
             while self._has_work():
                 with self._round_lock:
-                    succeeded = self._try_round()
+                    # A closing may have held the lock, done the work and dismissed this thread.
+                    succeeded = not self._has_work() or self._try_round()
+                    if self._wake_thread is None:
+                        self._disconnect()
                 if not succeeded:
                     if self._wake_thread is not wake:
                         return
