@@ -47,9 +47,12 @@ class Relay:
         def accept(reader, writer):
             connections.add(asyncio.create_task(self._connect(reader, writer)))
 
-        async with await asyncio.start_server(accept, sock=self._listener):
+        async with await asyncio.start_server(accept, sock=self._listener) as server:
             while not self._closed.is_set():
                 await asyncio.sleep(0.02)
+            # First, or a client that reconnects at once would keep the server open.
+            server.close()
+            server.abort_clients()
             for connection in connections:
                 connection.cancel()
             await asyncio.gather(*connections, return_exceptions=True)
