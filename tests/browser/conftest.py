@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.async_api import async_playwright, expect
 
@@ -8,6 +10,7 @@ from thinkwire import Guardrails
 expect.set_options(timeout=20_000)
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+_ELSEWHERE = re.compile(r"^https?://(?!127\.0\.0\.1|localhost)")
 
 
 @pytest.fixture
@@ -21,6 +24,8 @@ async def browser():
             permissions=["clipboard-read", "clipboard-write"],
         )
         context.set_default_timeout(20_000)
+        # A test's own route needs this too: were it the first, it could miss the next request.
+        await context.route(_ELSEWHERE, lambda route: route.abort())
         errors = []
         context.on("weberror", lambda error: errors.append(error.error))
         context.on("console", lambda m: "Content Security" in m.text and errors.append(m.text))

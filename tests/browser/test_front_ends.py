@@ -141,7 +141,6 @@ class FrontEnd:
 
 @pytest.fixture(params=FRONT_ENDS)
 async def ui(request, site, browser):
-    await browser.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
     page = await browser.new_page()
     await page.goto(f"{site.url}/?page={request.param}")
     await page.get_by_role("textbox").last.wait_for()
