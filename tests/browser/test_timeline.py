@@ -76,6 +76,7 @@ async def test_one_users_failure_is_found_among_many_and_can_be_linked(browser, 
         await page.get_by_label("Outcome").select_option("failed")
         await expect(rows).to_have_count(4)
         await page.get_by_label("User").fill("ZOE\u0308")
+        await expect(rows).to_have_count(1)
         await expect(rows).to_contain_text(["Zoë · completed, failed earlier"])
         await rows.click()
         await expect(page.locator(".head[aria-expanded=true]")).to_contain_text("INVOICE")
